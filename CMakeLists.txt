@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(motet VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MOTET_APP "Build the command" ON)
+option(MOTET_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(MOTET_WERROR "Treat warnings as errors" OFF)
+set(MOTET_SANITIZE "" CACHE STRING "Sanitizers for Motet's own code, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/ggml.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(TEXT_LIBS REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+
+# Set after ggml, which keeps its own flags.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    $<$<BOOL:${MOTET_WERROR}>:-Werror>)
+if(MOTET_SANITIZE)
+    add_compile_options(-fsanitize=${MOTET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${MOTET_SANITIZE})
+endif()
+
+# The static library serves the command and the tests; the shared one serves everybody else.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(motet_objects OBJECT ${library_sources})
+target_include_directories(motet_objects PRIVATE include src)
+target_compile_definitions(motet_objects PRIVATE MOTET_VERSION="${PROJECT_VERSION}" ${ggml_definitions})
+set(library_needs ${ggml_libraries} PkgConfig::JANSSON PkgConfig::TEXT_LIBS Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(motet_objects PRIVATE ${library_needs})
+include(cmake/kernels.cmake)
+
+add_library(motet_static STATIC $<TARGET_OBJECTS:motet_objects>)
+add_library(motet_shared SHARED $<TARGET_OBJECTS:motet_objects>)
+foreach(library motet_static motet_shared)
+    target_include_directories(${library} INTERFACE include)
+    target_link_libraries(${library} PRIVATE ${library_needs})
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME motet)
+endforeach()
+set_target_properties(motet_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_library(motet::motet ALIAS motet_shared)
+
+# "mini" is found from where the code is: in share/motet beside it, or one folder up.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/motet)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models/mini ${PROJECT_BINARY_DIR}/share/motet/mini SYMBOLIC)
+
+if(MOTET_APP)
+    add_subdirectory(app)
+endif()
+if(MOTET_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,69 @@
+# Finds ggml: an installed copy, a source folder, or else the pinned archive.
+# Sets ggml_libraries and ggml_definitions.
+set(ggml_version 0.25.3)
+set(MOTET_GGML_PREFIX "$ENV{MOTET_GGML_PREFIX}" CACHE PATH "Where ggml ${ggml_version} is installed")
+set(MOTET_GGML_SOURCE "$ENV{MOTET_GGML_SOURCE}" CACHE PATH "A folder with the source of ggml ${ggml_version}")
+
+if(MOTET_GGML_PREFIX)
+    find_package(ggml ${ggml_version} EXACT REQUIRED CONFIG PATHS ${MOTET_GGML_PREFIX} NO_DEFAULT_PATH)
+    set(ggml_libraries ggml::ggml ggml::ggml-base)
+    if(NOT GGML_BACKEND_DIR)
+        set(GGML_BACKEND_DIR ${MOTET_GGML_PREFIX}/bin)
+    endif()
+    set(ggml_definitions MOTET_GGML_BACKEND_DIR="${GGML_BACKEND_DIR}")
+    return()
+endif()
+
+set(ggml_source ${MOTET_GGML_SOURCE})
+if(NOT ggml_source)
+    execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/fetch-ggml ${PROJECT_BINARY_DIR}/deps
+                    COMMAND_ERROR_IS_FATAL ANY)
+    set(ggml_source ${PROJECT_BINARY_DIR}/deps/ggml)
+endif()
+if(NOT EXISTS ${ggml_source}/include/ggml.h)
+    message(FATAL_ERROR "${ggml_source} has no include/ggml.h: point MOTET_GGML_SOURCE at ggml's own folder")
+endif()
+
+set(BUILD_SHARED_LIBS ON)
+set(GGML_BACKEND_DL ON CACHE BOOL "")
+set(GGML_NATIVE OFF CACHE BOOL "")
+set(GGML_OPENMP OFF CACHE BOOL "")
+set(GGML_LLAMAFILE ON CACHE BOOL "")
+set(GGML_CUDA_GRAPHS ON CACHE BOOL "")
+set(GGML_CUDA_NCCL OFF CACHE BOOL "")
+
+# Loadable backends rule out GGML_NATIVE, and building every variant takes ten times as long. So unless asked for them
+# all, build the one for this processor, from what the compiler says it has.
+if(NOT GGML_CPU_ALL_VARIANTS AND NOT CMAKE_CROSSCOMPILING)
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+        execute_process(COMMAND ${CMAKE_C_COMPILER} -march=native -dM -E -x c /dev/null OUTPUT_VARIABLE native_macros)
+        foreach(pair SSE42=SSE4_2 AVX=AVX AVX2=AVX2 BMI2=BMI2 FMA=FMA F16C=F16C AVX_VNNI=AVXVNNI AVX512=AVX512BW
+                     AVX512_VBMI=AVX512VBMI AVX512_VNNI=AVX512VNNI AVX512_BF16=AVX512BF16)
+            string(REPLACE "=" ";" pair ${pair})
+            list(GET pair 0 option)
+            list(GET pair 1 macro)
+            if(native_macros MATCHES "define __${macro}__ ")
+                set(GGML_${option} ON CACHE BOOL "")
+            else()
+                set(GGML_${option} OFF CACHE BOOL "")
+            endif()
+        endforeach()
+    elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+        set(GGML_CPU_ALL_VARIANTS ON CACHE BOOL "")
+    endif()
+endif()
+
+# Backends are loaded from the folder that ggml's library is in.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN")
+set(GGML_BACKEND_DIR "")
+add_subdirectory(${ggml_source} ${PROJECT_BINARY_DIR}/ggml)
+get_directory_property(found_version DIRECTORY ${ggml_source} DEFINITION GGML_VERSION_BASE)
+if(NOT found_version VERSION_EQUAL ggml_version)
+    message(FATAL_ERROR "${ggml_source} holds ggml ${found_version}; Motet needs ${ggml_version}")
+endif()
+set_property(TARGET ggml-base APPEND PROPERTY INTERFACE_SYSTEM_INCLUDE_DIRECTORIES
+             $<BUILD_INTERFACE:${ggml_source}/include>)
+set(ggml_libraries ggml ggml-base)

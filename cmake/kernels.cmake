@@ -1,0 +1,1 @@
+# Only a tuned kernel's own file gets its instruction set's flags.

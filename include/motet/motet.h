@@ -1,0 +1,199 @@
+/* Motet: run a model's tasks. For the transformer inside a model, see <motet/backbone.h>.
+ *
+ * Open an engine and a model, fill in a task's parameters, start a job, then step the engine and read the job's events.
+ * An engine, with its models and jobs, belongs to one thread at a time. The library never prints, exits or opens a
+ * socket. Text is UTF-8. Freeing NULL is allowed. A call that fails sets its outputs to NULL.
+ *
+ * Later releases may add enum values, parameters, JSON keys, and fields at the end of structs that the library makes.
+ * Skip the ones that you do not know. */
+#ifndef MOTET_MOTET_H
+#define MOTET_MOTET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define MOTET_API __attribute__((visibility("default")))
+#else
+#define MOTET_API
+#endif
+
+typedef enum {
+    MOTET_OK,
+    MOTET_DONE,      /* Not a failure: nothing is left to do. */
+    MOTET_CANCELLED, /* By motet_job_cancel or a progress callback. */
+    MOTET_BAD_INPUT, /* The request is wrong. */
+    MOTET_BAD_MODEL, /* The model's files are damaged, incomplete or of another family. */
+    MOTET_NO_MEMORY,
+    MOTET_IO,
+    MOTET_FAILED /* The device failed, or computed values that are not finite. */
+} motet_status;
+
+/* Written on failure: what went wrong, and what to try. Every call also accepts NULL for it. */
+typedef struct {
+    char message[1024];
+} motet_error;
+
+/* Such as "0.1.0". */
+MOTET_API const char *motet_version(void);
+/* Frees what a call says is yours. */
+MOTET_API void motet_free(void *memory);
+
+/* ---- Parameters ---- */
+
+/* Named values for a task ("sing", "render", "ask", "bench"), or settings for an "engine" or a "model". */
+typedef struct motet_params motet_params;
+
+typedef enum {
+    MOTET_PARAM_FLAG, /* "true" or "false" */
+    MOTET_PARAM_INTEGER,
+    MOTET_PARAM_NUMBER,
+    MOTET_PARAM_TEXT,
+    MOTET_PARAM_CHOICE,
+    MOTET_PARAM_PATH,  /* The library opens it: never take one from a stranger. */
+    MOTET_PARAM_INTS,  /* Set with motet_params_set_array, from int32_t. */
+    MOTET_PARAM_FLOATS /* Likewise, from float. */
+} motet_param_type;
+
+typedef struct {
+    const char *name;
+    motet_param_type type;
+    const char *fallback; /* The default, or NULL if the help says what happens without a value. */
+    double min, max;      /* Of the value; for text, of its bytes; for an array, of its length. */
+    const char *choices;  /* MOTET_PARAM_CHOICE: separated by spaces. */
+    const char *help;
+} motet_param_info;
+
+/* A task's parameters, from index 0; NULL past the last, or if there is no such task. Never freed. */
+MOTET_API const motet_param_info *motet_task_param(const char *task, size_t index);
+
+MOTET_API motet_status motet_params_new(const char *task, motet_params **params, motet_error *err);
+/* Fails, naming the range, if there is no such parameter or the value does not fit it. The value is copied. */
+MOTET_API motet_status motet_params_set(motet_params *params, const char *name, const char *value, motet_error *err);
+/* `type` is MOTET_PARAM_INTS or MOTET_PARAM_FLOATS, and must be the parameter's. The values are copied. */
+MOTET_API motet_status motet_params_set_array(motet_params *params, const char *name, motet_param_type type,
+                                              const void *values, size_t count, motet_error *err);
+/* The value as it was set, else the default, else NULL. Borrowed until it is set again. NULL for an array. */
+MOTET_API const char *motet_params_get(const motet_params *params, const char *name);
+MOTET_API void motet_params_free(motet_params *params);
+
+/* ---- Engine ---- */
+
+/* Devices, threads, caches and running jobs. */
+typedef struct motet_engine motet_engine;
+
+/* Reports slow work outside jobs: converting, checking, benchmarking. Return false to cancel it. */
+typedef bool (*motet_progress_fn)(void *user, const char *what, double done, double total);
+
+/* `settings` are for "engine", or NULL for the defaults. */
+MOTET_API motet_status motet_engine_new(const motet_params *settings, motet_engine **engine, motet_error *err);
+/* JSON with "device" (a name that the "device" setting takes), "description" and "threads". Borrowed. */
+MOTET_API const char *motet_engine_describe(const motet_engine *engine);
+MOTET_API void motet_engine_on_progress(motet_engine *engine, motet_progress_fn report, void *user);
+/* Advances every job by one bounded slice, sharing passes among them. Returns MOTET_DONE when none has work left.
+ * A job that fails does not fail the step: its last event says so. */
+MOTET_API motet_status motet_engine_step(motet_engine *engine, motet_error *err);
+/* Bytes in use now for "weights", "cache" (keys and values) or "work" (graphs); 0 for any other name. */
+MOTET_API size_t motet_engine_memory(const motet_engine *engine, const char *kind);
+/* Releases work buffers. Models, sequences and jobs stay. */
+MOTET_API void motet_engine_trim(motet_engine *engine);
+/* Close the engine's models first. */
+MOTET_API void motet_engine_free(motet_engine *engine);
+
+/* ---- Models ---- */
+
+/* In the calls below, `path` is a folder, a GGUF file or "mini", and `settings` are for "model", or NULL. */
+typedef struct motet_model motet_model;
+
+/* Checks every tensor's name, type and shape. A source that cannot be mapped as it is gets converted, once, into the
+ * user's cache. */
+MOTET_API motet_status motet_model_open(motet_engine *engine, const char *path, const motet_params *settings,
+                                        motet_model **model, motet_error *err);
+/* JSON with "family", "format", "identity" (the same for every conversion of one source), "weights", "tasks" (an
+ * array), "tensors", "parameters", "bytes", "sizes" (an object) and, if users should be told one, "note". Borrowed. */
+MOTET_API const char *motet_model_describe(const motet_model *model);
+/* Free the model's jobs and sequences first. */
+MOTET_API void motet_model_close(motet_model *model);
+/* Writes a self-contained GGUF, atomically. */
+MOTET_API motet_status motet_model_convert(motet_engine *engine, const char *path, const motet_params *settings,
+                                           const char *destination, motet_error *err);
+/* Reads every tensor that the model needs, converting nothing, and fails if one is missing, misshapen or not finite.
+ * *json is yours: motet_model_describe's keys for the source as it is stored, and "types" (tensors of each type). */
+MOTET_API motet_status motet_model_inspect(motet_engine *engine, const char *path, const motet_params *settings,
+                                           char **json, motet_error *err);
+
+/* ---- Jobs ---- */
+
+typedef struct motet_job motet_job;
+
+typedef enum {
+    MOTET_EVENT_START,    /* A take begins: seed. */
+    MOTET_EVENT_PROGRESS, /* stage, done, total, unit. */
+    MOTET_EVENT_TEXT,     /* text: whole characters. */
+    MOTET_EVENT_CODES,    /* codes, n_frames, n_channels. Frames given to the job come first. */
+    MOTET_EVENT_AUDIO,    /* samples, n_frames, n_channels, rate_hz. */
+    MOTET_EVENT_STOP,     /* A take has made its last code or token: reason. Its audio may still follow. */
+    MOTET_EVENT_DONE      /* The job's last event: status and, if that is not MOTET_OK, the message in text. */
+} motet_event_kind;
+
+typedef struct {
+    motet_event_kind kind;
+    int take; /* From 0. */
+    uint64_t seed;
+    const char *text;     /* Ends with a NUL. */
+    const int32_t *codes; /* [n_frames][n_channels], a channel being a codebook. */
+    const float *samples; /* [n_frames][n_channels]. Not clipped: songs often pass 1. */
+    size_t n_frames;
+    int n_channels, rate_hz;
+    const char *stage;  /* "prompt", "compose", "render" or "write". Stages may alternate. */
+    const char *unit;   /* "rows", "s" (of audio, over all takes) or "tokens". */
+    double done, total; /* Until a take stops, its total is the most that it may come to. */
+    const char *reason; /* "end" (the model chose to), "limit" (the length allowed) or "replay" (the record's end). */
+    motet_status status;
+} motet_event;
+
+/* Checks the request and queues it; computes nothing. The parameters are copied. */
+MOTET_API motet_status motet_job_start(motet_model *model, const motet_params *params, motet_job **job,
+                                       motet_error *err);
+/* The job's oldest unread event, or NULL. Borrowed until the next call of this or of motet_engine_step.
+ * Unread events are kept, so read them after each step. */
+MOTET_API const motet_event *motet_job_next(motet_job *job);
+/* Callable from any thread or a signal handler. The next step ends the job with MOTET_CANCELLED. */
+MOTET_API void motet_job_cancel(motet_job *job);
+/* Stops the job if it is still running. */
+MOTET_API void motet_job_free(motet_job *job);
+
+/* ---- Tokenizers ---- */
+
+typedef struct motet_tokenizer motet_tokenizer;
+
+enum {
+    MOTET_TOKENIZE_MARKERS = 1,  /* Match special tokens' names. Never for users' text. */
+    MOTET_TOKENIZE_LOWERCASE = 2 /* First lower-case as Python does, which song prompts need. */
+};
+
+/* Reads only the tokenizer of a model, a tokenizer.json, or a GGUF that may have no tensors. */
+MOTET_API motet_status motet_tokenizer_open(const char *path, motet_tokenizer **tokenizer, motet_error *err);
+/* Adds no opening or closing token. *ids is yours. */
+MOTET_API motet_status motet_tokenize(const motet_tokenizer *tokenizer, const char *text, size_t n_bytes,
+                                      unsigned flags, int32_t **ids, size_t *n_ids, motet_error *err);
+/* A token's bytes, which may be part of a character; none for an id with no entry. Borrowed, with no final NUL. */
+MOTET_API const char *motet_token_bytes(const motet_tokenizer *tokenizer, int32_t id, size_t *n_bytes);
+MOTET_API void motet_tokenizer_close(motet_tokenizer *tokenizer);
+
+/* ---- Benchmark ---- */
+
+/* Times stages on random weights at the published shapes. `params` are for "bench". *json is yours: "limits" has
+ * "read_gb_s", "fp32_gflop_s" and "int8_gop_s" (null off the CPU); "results" has, by name, "seconds", "peak_mb",
+ * "work_mb", "rate", "rate_unit", "share" and "bound" (the limit that the share is of). */
+MOTET_API motet_status motet_bench(motet_engine *engine, const motet_params *params, char **json, motet_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,65 @@
+/* Every system call that the library makes. */
+#pragma once
+
+#include "base/memory.h"
+
+/* ---- The machine ---- */
+
+double motet_os_seconds(void);
+uint64_t motet_os_entropy(void);
+/* NULL if the variable is unset or empty. */
+const char *motet_os_env(const char *name);
+/* The physical cores that the process may use, within its affinity and its cgroup's quota. */
+int motet_os_n_cores(void);
+/* The least quota, in cores, of the process's cgroup and those above it; 0 if none. `root` is "" but in tests. */
+double motet_os_cpu_quota(const char *root);
+/* The peak of resident memory, mapped files included. */
+size_t motet_os_peak_bytes(void);
+void motet_os_reset_peak(void);
+/* The folder of the program or library that holds an address. Yours; NULL if unknown. */
+char *motet_os_folder_of(const void *address);
+
+/* Zeroed pages that cost nothing until they are touched; NULL if there is no room. */
+void *motet_os_pages(size_t n_bytes, bool huge);
+/* Gives back the whole pages within a range. Those of a file read the same afterwards, and others as zeros. */
+void motet_os_release(const void *start, size_t n_bytes);
+void motet_os_unmap(const void *start, size_t n_bytes);
+
+/* ---- Files ---- */
+
+typedef enum { MOTET_PATH_NONE, MOTET_PATH_FILE, MOTET_PATH_FOLDER, MOTET_PATH_OTHER } motet_path_kind;
+typedef MOTET_LIST(char *) motet_names;
+
+motet_path_kind motet_path_kind_of(const char *path);
+/* Absolute, with links resolved. Yours; NULL if it does not exist. */
+char *motet_path_real(const char *path);
+/* What comes before the last name. Yours. */
+char *motet_path_parent(const char *path);
+/* Sorted, without the hidden ones. */
+motet_status motet_folder_list(const char *path, motet_names *names, motet_error *err);
+void motet_names_free(motet_names *names);
+motet_status motet_folder_make(const char *path, motet_error *err);
+
+typedef struct {
+    char *path;
+    uint64_t n_bytes;
+    int descriptor;
+    char *temporary; /* The name that a file being written has meanwhile, if it needs one. */
+} motet_file;
+
+motet_status motet_file_open(const char *path, motet_file **file, motet_error *err);
+motet_status motet_file_read(const motet_file *file, uint64_t offset, void *bytes, size_t n_bytes, motet_error *err);
+/* The whole of a file no longer than `limit`, with a NUL after it. *bytes is yours. */
+motet_status motet_file_read_all(const motet_file *file, size_t limit, char **bytes, motet_error *err);
+/* Read-only. Undo it with motet_os_unmap. */
+motet_status motet_file_map(const motet_file *file, const void **bytes, motet_error *err);
+/* Changes whenever the file is written or replaced. */
+uint64_t motet_file_stamp(const motet_file *file);
+
+/* A file that appears at `path`, whole, only when it is committed. With a NULL path it lives in memory. */
+motet_status motet_file_create(const char *path, motet_file **file, motet_error *err);
+/* Claims the disk space first, so that a long write fails at once. */
+motet_status motet_file_reserve(motet_file *file, uint64_t n_bytes, motet_error *err);
+motet_status motet_file_write(motet_file *file, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err);
+motet_status motet_file_commit(motet_file *file, motet_error *err);
+void motet_file_close(motet_file *file);

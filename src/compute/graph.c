@@ -1,0 +1,163 @@
+#include "compute/graph.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+/* Kept graphs beyond the newest may hold this much work memory in all. */
+static const size_t KEPT_BYTES = (size_t)128 << 20;
+
+motet_status motet_graph_new(motet_device *device, size_t max_nodes, size_t port_bytes, bool exact, motet_graph **g,
+                             motet_error *err)
+{
+    /* One block holds the struct, the ports and ggml's arena, since ggml aborts when its own allocation fails. */
+    size_t ports_at = GGML_PAD(sizeof **g, GGML_MEM_ALIGN), arena_at = ports_at + GGML_PAD(port_bytes, GGML_MEM_ALIGN);
+    size_t arena_bytes = (max_nodes + 8) * ggml_tensor_overhead() + 2 * ggml_graph_overhead_custom(max_nodes, false);
+    char *block = motet_alloc(arena_at + arena_bytes, 1);
+    motet_graph *made = *g = (motet_graph *)block;
+    if (!block) return MOTET_OUT_OF_MEMORY(err);
+    *made = (motet_graph){.device = device, .kernels = device->kernels, .exact = exact, .ports = block + ports_at};
+    made->ctx = ggml_init((struct ggml_init_params){arena_bytes, block + arena_at, true});
+    made->nodes = ggml_new_graph_custom(made->ctx, max_nodes, false);
+    made->slice = ggml_new_graph_custom(made->ctx, max_nodes, false);
+    return MOTET_OK;
+}
+
+tensor *motet_graph_input(motet_graph *g, enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2)
+{
+    tensor *input = ggml_new_tensor_3d(g->ctx, type, ne0, ne1, ne2);
+    ggml_set_input(input);
+    return input;
+}
+
+void motet_graph_add(motet_graph *g, tensor *node)
+{
+    ggml_build_forward_expand(g->nodes, node);
+}
+
+tensor *motet_graph_output(motet_graph *g, tensor *node)
+{
+    ggml_set_output(node);
+    if (node->view_src) ggml_set_output(node->view_src); /* That is whose memory would be reused. */
+    motet_graph_add(g, node);
+    return node;
+}
+
+void motet_graph_cut(motet_graph *g, tensor *node)
+{
+    motet_graph_add(g, node);
+    if (g->device->is_cpu && g->n_cuts < MOTET_GRAPH_CUTS) g->cuts[g->n_cuts++] = ggml_graph_n_nodes(g->nodes);
+}
+
+motet_status motet_graph_finish(motet_graph *g, motet_error *err)
+{
+    motet_device *device = g->device;
+    for (int i = 0; i < ggml_graph_n_nodes(g->nodes); i++) {
+        const tensor *node = ggml_graph_node(g->nodes, i);
+        if (!ggml_backend_supports_op(device->backend, node))
+            return MOTET_FAIL(err, MOTET_FAILED, "%s cannot run %s on %s; try another --weights type, or --device cpu",
+                              device->name, ggml_op_desc(node),
+                              ggml_type_name((node->src[0] ? node->src[0] : node)->type));
+    }
+    g->allocator = ggml_gallocr_new(device->memory);
+    if (!ggml_gallocr_reserve(g->allocator, g->nodes) || !ggml_gallocr_alloc_graph(g->allocator, g->nodes)) {
+        size_t needed = 0;
+        ggml_gallocr_reserve_n_size(g->allocator, g->nodes, NULL, NULL, &needed);
+        return motet_device_full(device, "work buffers", needed, err);
+    }
+    g->work_bytes = ggml_gallocr_get_buffer_size(g->allocator, 0);
+    device->work_bytes += g->work_bytes;
+    return MOTET_OK;
+}
+
+void motet_graph_set(tensor *input, const void *values)
+{
+    if (input && input->data) ggml_backend_tensor_set(input, values, 0, ggml_nbytes(input));
+}
+
+static motet_status compute(const motet_graph *g, struct ggml_cgraph *nodes, motet_error *err)
+{
+    enum ggml_status status = ggml_backend_graph_compute(g->device->backend, nodes);
+    if (status == GGML_STATUS_SUCCESS) return MOTET_OK;
+    if (status == GGML_STATUS_ALLOC_FAILED) return MOTET_OUT_OF_MEMORY(err);
+    return MOTET_FAIL(err, MOTET_FAILED, "%s failed (%s); try --device cpu", g->device->name,
+                      ggml_status_to_string(status));
+}
+
+motet_status motet_graph_run(motet_graph *g, motet_error *err)
+{
+    return compute(g, g->nodes, err);
+}
+
+int motet_graph_n_slices(const motet_graph *g)
+{
+    return g->n_cuts + 1;
+}
+
+motet_status motet_graph_run_slice(motet_graph *g, int slice, motet_error *err)
+{
+    if (g->n_cuts == 0) return motet_graph_run(g, err);
+    int end = slice < g->n_cuts ? g->cuts[slice] : ggml_graph_n_nodes(g->nodes);
+    ggml_graph_clear(g->slice);
+    for (int i = slice ? g->cuts[slice - 1] : 0; i < end; i++)
+        ggml_graph_add_node(g->slice, ggml_graph_node(g->nodes, i));
+    return compute(g, g->slice, err);
+}
+
+void motet_graph_free(motet_graph *g)
+{
+    if (!g) return;
+    g->device->work_bytes -= g->work_bytes;
+    ggml_gallocr_free(g->allocator);
+    ggml_free(g->ctx);
+    motet_free(g);
+}
+
+static void move_to_front(motet_device *device, size_t index, motet_graph *g)
+{
+    for (; index > 0; index--) device->kept[index] = device->kept[index - 1];
+    device->kept[0] = g;
+}
+
+motet_graph *motet_graph_find(motet_device *device, const motet_graph_key *key)
+{
+    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
+        motet_graph *g = device->kept[i];
+        if (g->key.owner != key->owner || g->key.part != key->part) continue;
+        if (memcmp(g->key.shape, key->shape, sizeof key->shape) != 0) continue;
+        move_to_front(device, i, g);
+        return g;
+    }
+    return NULL;
+}
+
+motet_status motet_graph_keep(motet_graph *g, const motet_graph_key *key, motet_error *err)
+{
+    motet_device *device = g->device;
+    size_t total = 0;
+    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
+        total += device->kept[i]->work_bytes;
+        if (total <= KEPT_BYTES && i + 1 < MOTET_KEPT_GRAPHS) continue;
+        motet_graph_free(device->kept[i]);
+        device->kept[i] = NULL;
+    }
+    motet_status status = motet_graph_finish(g, err);
+    if (status != MOTET_OK) {
+        motet_graph_free(g);
+        return status;
+    }
+    g->key = *key;
+    move_to_front(device, MOTET_KEPT_GRAPHS - 1, g);
+    return MOTET_OK;
+}
+
+void motet_graph_forget(motet_device *device, const void *owner)
+{
+    size_t n_left = 0;
+    for (size_t i = 0; i < MOTET_KEPT_GRAPHS; i++) {
+        motet_graph *g = device->kept[i];
+        device->kept[i] = NULL;
+        if (g && owner && g->key.owner != owner) device->kept[n_left++] = g;
+        else motet_graph_free(g);
+    }
+}

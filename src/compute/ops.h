@@ -1,0 +1,64 @@
+/* The operations that models are made of. Each is our kernel where the graph has kernels and they suit the types, and
+ * stock ggml ops elsewhere. Shapes are in ggml's order. Activations are contiguous F32, channels first. They were
+ * checked at load, so nothing here fails. */
+#pragma once
+
+#include "compute/graph.h"
+
+typedef struct {
+    tensor *weight; /* [in, out], of any type */
+    tensor *bias;   /* [out], or NULL */
+} motet_linear;
+
+/* x: [in, ...] -> [out, ...] */
+tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x);
+
+typedef struct {
+    tensor *gain, *bias; /* [width]; either may be NULL */
+} motet_norm;
+
+typedef enum { MOTET_NORM_RMS, MOTET_NORM_LAYER } motet_norm_kind;
+
+/* Over the first axis. */
+tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x);
+
+/* x + gain * y. gain is [width], or NULL for 1. */
+tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y);
+
+typedef struct {
+    motet_linear linear; /* weight: [n_taps * in, out], F32 or F16, the earliest tap first */
+    tensor *slope;       /* [1]: a PReLU after the bias; or NULL */
+    int n_taps, dilation;
+} motet_conv;
+
+/* A convolution over time, with stride 1. x: [in, T, B] -> [out, T, B], plus `residual` (after the PReLU) if that is
+ * not NULL. With `history`, [in, (n_taps - 1) * dilation, B], it is causal and those rows come before x. Without, it
+ * is centred on zeros, and n_taps is odd. */
+tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual);
+
+/* Makes `history` the last rows of history followed by x, for the next run. T may be less than its length. It joins the
+ * graph at once, after `reader`, the node that needs the old rows. */
+void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader);
+
+/* Every query sees every key of its batch, at scale 1/sqrt(head_dim).
+ * q: [head_dim, heads, T, B]; k, v: [head_dim, kv_heads, S, B] -> [head_dim * heads, T, B] */
+tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v);
+
+enum { MOTET_PAGE_CELLS = 64 };
+
+/* A row sees entries first to end - 1 of its sequence, at least one. Entry i is in cell
+ * pages[page_offset + i / MOTET_PAGE_CELLS] * MOTET_PAGE_CELLS + i % MOTET_PAGE_CELLS. The offset may be negative. */
+typedef struct {
+    int32_t first, end, page_offset;
+} motet_reach;
+
+/* Which cells each row may see. A graph with kernels has reaches and pages; any other has the mask. */
+typedef struct {
+    tensor *reaches; /* I32 [3, n_rows]: a motet_reach for each row */
+    tensor *pages;   /* I32 */
+    tensor *mask;    /* F16 [span, n_rows]: 0 or -inf for each of the pool's first cells; span is a multiple of 256 */
+} motet_visibility;
+
+/* Attention over a pool, at scale 1/sqrt(head_dim). head_dim is even.
+ * q: [head_dim, heads, n_rows]; k, v: [head_dim, cells, kv_heads], F16 or F32 -> [head_dim * heads, n_rows] */
+tensor *motet_op_attend_pool(motet_graph *g, tensor *q, tensor *k, tensor *v, const motet_visibility *visibility);

@@ -1,0 +1,8 @@
+#include "kernels/kernels.h"
+
+#include <stddef.h>
+
+const motet_kernels *motet_kernels_best(void)
+{
+    return NULL;
+}

@@ -1,0 +1,20 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each unit/test_*.c is a program. The other C files there are helpers for them all.
+file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c)
+file(GLOB helpers CONFIGURE_DEPENDS unit/*.c)
+list(REMOVE_ITEM helpers ${programs})
+add_library(motet_test STATIC ${helpers})
+target_include_directories(motet_test PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(motet_test PUBLIC MOTET_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(motet_test PUBLIC $<TARGET_NAME_IF_EXISTS:motet_app> motet_static ${library_needs}
+                      PkgConfig::CMOCKA)
+
+foreach(source ${programs})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE motet_test)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT MOTET_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endforeach()
