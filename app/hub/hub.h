@@ -1,0 +1,25 @@
+/* Models by their Hugging Face name, kept in the cache that the hub's own tools use. */
+#pragma once
+
+#include <motet/motet.h>
+
+#define HUB_DEFAULT_SONG_MODEL "HeartMuLa/HeartMuLa-oss-3B-happy-new-year"
+#define HUB_DEFAULT_TEXT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+/* Folders or a file, for motet_model_open's path and its "codec" and "tokenizer" settings. The last two may be NULL. */
+typedef struct {
+    char *path, *codec, *tokenizer;
+} hub_location;
+
+typedef struct {
+    bool quiet;
+    bool refresh;             /* ask the hub even if the model is in the cache */
+    bool tokenizer_only;      /* leave the weights where they are */
+    motet_progress_fn report; /* counts bytes; false cancels. May be NULL */
+    void *user;
+} hub_options;
+
+/* An existing path or "mini" comes back as it is. A hub name, owner/name[/path/file.gguf][@revision], is found in the
+ * cache or downloaded. After a failure the location is empty. */
+motet_status hub_locate(const char *model, const hub_options *options, hub_location *location, motet_error *err);
+void hub_location_free(hub_location *location);
