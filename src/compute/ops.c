@@ -1,0 +1,121 @@
+/* Each op in stock ggml, using only what the CPU, CUDA, Vulkan and Metal all run. */
+#include "compute/ops.h"
+
+#include <math.h>
+
+static tensor *widened(motet_graph *g, tensor *t)
+{
+    return t->type == GGML_TYPE_F32 ? t : ggml_cast(g->ctx, t, GGML_TYPE_F32);
+}
+
+/* ggml rounds `b` to the type of `a`. Its sums are asked to be F32, since some activations overflow F16. */
+static tensor *product(motet_graph *g, tensor *a, tensor *b)
+{
+    tensor *y = ggml_mul_mat(g->ctx, g->exact && !ggml_is_quantized(a->type) ? widened(g, a) : a, b);
+    ggml_prec_set_acc(y, GGML_PREC_F32);
+    return y;
+}
+
+tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x)
+{
+    /* As one matrix, so that the weights are read once for all batches. */
+    bool is_batched = !ggml_is_matrix(x) && ggml_is_contiguous(x);
+    tensor *y = product(g, linear->weight, is_batched ? ggml_reshape_2d(g->ctx, x, x->ne[0], ggml_nrows(x)) : x);
+    if (linear->bias) y = ggml_add(g->ctx, y, linear->bias);
+    return is_batched ? ggml_reshape_4d(g->ctx, y, y->ne[0], x->ne[1], x->ne[2], x->ne[3]) : y;
+}
+
+tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x)
+{
+    x = kind == MOTET_NORM_RMS ? ggml_rms_norm(g->ctx, x, epsilon) : ggml_norm(g->ctx, x, epsilon);
+    if (norm->gain) x = ggml_mul(g->ctx, x, norm->gain);
+    return norm->bias ? ggml_add(g->ctx, x, norm->bias) : x;
+}
+
+tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y)
+{
+    return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
+}
+
+/* What each output row reads: [in, T, B] -> [n_taps * in, T, B]. */
+static tensor *gather_taps(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x)
+{
+    int reach = (conv->n_taps - 1) * conv->dilation;
+    if (reach == 0) return x;
+    tensor *rows =
+        history ? ggml_concat(g->ctx, history, x, 1) : ggml_pad_ext(g->ctx, x, 0, 0, reach / 2, reach / 2, 0, 0, 0, 0);
+    size_t row_bytes = rows->nb[1];
+    tensor *taps = ggml_view_4d(g->ctx, rows, x->ne[0], 1, x->ne[1], x->ne[2], conv->dilation * row_bytes, row_bytes,
+                                rows->nb[2], 0);
+    taps->ne[1] = conv->n_taps; /* ggml_view_4d refuses rows that overlap, though every backend copies them. */
+    return ggml_reshape_3d(g->ctx, ggml_cont(g->ctx, taps), conv->n_taps * x->ne[0], x->ne[1], x->ne[2]);
+}
+
+tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual)
+{
+    tensor *y = motet_op_linear(g, &conv->linear, gather_taps(g, conv, history, x));
+    if (conv->slope) {
+        tensor *positive = ggml_relu(g->ctx, y);
+        y = ggml_add(g->ctx, positive, ggml_mul(g->ctx, ggml_sub(g->ctx, y, positive), conv->slope));
+    }
+    return residual ? ggml_add(g->ctx, y, residual) : y;
+}
+
+void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader)
+{
+    motet_graph_add(g, reader);
+    int64_t n_kept = history->ne[1];
+    tensor *rows = x->ne[1] < n_kept ? ggml_concat(g->ctx, history, x, 1) : x;
+    tensor *last = ggml_view_3d(g->ctx, rows, rows->ne[0], n_kept, rows->ne[2], rows->nb[1], rows->nb[2],
+                                (rows->ne[1] - n_kept) * rows->nb[1]);
+    motet_graph_add(g, ggml_cpy(g->ctx, last, history));
+}
+
+static tensor *swap_middle_axes(motet_graph *g, tensor *t)
+{
+    return ggml_permute(g->ctx, t, 0, 2, 1, 3);
+}
+
+/* NULL where the device has no flash attention for these shapes. */
+static tensor *flash_attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *mask, float scale)
+{
+    enum { CPU_TILE_ROWS = 64 }; /* With fewer queries, the CPU sums in the type of V. */
+    if (g->device->is_cpu && q->ne[1] < CPU_TILE_ROWS) v = widened(g, v);
+    if (!g->device->is_cpu && k->type == GGML_TYPE_F32) {
+        k = ggml_cast(g->ctx, k, GGML_TYPE_F16);
+        v = ggml_cast(g->ctx, v, GGML_TYPE_F16);
+    }
+    tensor *y = ggml_flash_attn_ext(g->ctx, q, k, v, mask, scale, 0, 0);
+    ggml_prec_set_acc(y, GGML_PREC_F32);
+    return ggml_backend_supports_op(g->device->backend, y) ? y : NULL;
+}
+
+/* q: [head_dim, heads, T, B]; k, v: [head_dim, S, kv_heads, B] -> [head_dim * heads, T, B] */
+static tensor *attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *mask)
+{
+    float scale = 1 / sqrtf((float)q->ne[0]);
+    tensor *by_head = swap_middle_axes(g, q);
+    tensor *y = g->exact ? NULL : flash_attention(g, by_head, k, v, mask, scale);
+    if (!y) {
+        tensor *weights = ggml_soft_max_ext(g->ctx, product(g, k, by_head), mask, scale, 0);
+        y = product(g, ggml_cont(g->ctx, ggml_transpose(g->ctx, v)), weights);
+        y = ggml_cont(g->ctx, swap_middle_axes(g, y));
+    }
+    return ggml_reshape_3d(g->ctx, y, q->ne[0] * q->ne[1], q->ne[2], q->ne[3]);
+}
+
+tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v)
+{
+    return attention(g, q, swap_middle_axes(g, k), swap_middle_axes(g, v), NULL);
+}
+
+static tensor *first_cells(motet_graph *g, tensor *pool, int64_t n_cells)
+{
+    return ggml_view_3d(g->ctx, pool, pool->ne[0], n_cells, pool->ne[2], pool->nb[1], pool->nb[2], 0);
+}
+
+tensor *motet_op_attend_pool(motet_graph *g, tensor *q, tensor *k, tensor *v, const motet_visibility *visibility)
+{
+    int64_t span = visibility->mask->ne[0];
+    return attention(g, q, first_cells(g, k, span), first_cells(g, v, span), visibility->mask);
+}
