@@ -1,0 +1,85 @@
+"""Fixtures for tests of the whole command. Each test runs in an empty folder of its own."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass
+class Result:
+    status: int
+    raw: bytes  # Standard output, undecoded.
+    stderr: str
+
+    @property
+    def stdout(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.raw)
+
+
+@dataclass
+class Motet:
+    binary: Path
+    cache: Path
+
+    def command(self, *args, threads=1):
+        """The command line. It asks for `threads` unless that is None or the arguments have their own --threads."""
+        words = [os.fsdecode(arg) if isinstance(arg, bytes) else str(arg) for arg in args]
+        named = any(word.startswith("--threads") for word in words)
+        if words and not words[0].startswith("-") and threads is not None and not named:
+            words[1:1] = ["--threads", str(threads)]
+        return [str(self.binary), *words]
+
+    def environment(self, changes=None):
+        """A variable that `changes` maps to None is removed."""
+        merged = {**os.environ, "MOTET_CACHE": self.cache, **(changes or {})}
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def start(self, *args, threads=1, env=None, **popen):
+        """A running process, by default with pipes for its output and no input."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(self.command(*args, threads=threads), env=self.environment(env), **streams | popen)
+
+    def __call__(self, *args, status=0, input=b"", timeout=600, **start):
+        """Runs to the end, and checks the exit status unless `status` is None."""
+        with self.start(*args, stdin=subprocess.PIPE, **start) as process:
+            try:
+                out, errors = process.communicate(input.encode() if isinstance(input, str) else input, timeout)
+            finally:
+                process.kill()
+        result = Result(process.returncode, out or b"", (errors or b"").decode(errors="replace"))
+        assert status in (None, result.status), f"exit status {result.status}, not {status}:\n{result.stderr}"
+        return result
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def parity():
+    return ROOT / "tests" / "parity"
+
+
+@pytest.fixture(scope="session")
+def motet(tmp_path_factory, pytestconfig):
+    """Runs the binary that the MOTET variable names, else build/motet: `motet("inspect", "-m", "mini").stdout`."""
+    binary = pytestconfig.invocation_params.dir / os.environ.get("MOTET", ROOT / "build" / "motet")
+    if not binary.is_file():
+        pytest.fail(f"{binary} is missing; build it, or set MOTET to the binary to test")
+    return Motet(binary, tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
