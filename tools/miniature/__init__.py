@@ -1,0 +1,1 @@
+"""Makes the miniature HeartMuLa of models/mini. See docs/miniature.md."""
