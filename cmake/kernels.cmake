@@ -1,1 +1,13 @@
-# Only a tuned kernel's own file gets its instruction set's flags.
+# Only a tuned kernel's own file gets its instruction set's flags, and only its own processor compiles it.
+set(x86 ${PROJECT_SOURCE_DIR}/src/kernels/x86)
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" MOTET_X86_64)
+if(MOTET_X86_64)
+    set(avx2 -mavx2 -mfma -mf16c)
+    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    set_property(SOURCE ${x86}/avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
+    set_property(SOURCE ${x86}/avx512.c PROPERTY COMPILE_OPTIONS ${avx512})
+    set_property(SOURCE ${x86}/avx512_vnni.c PROPERTY COMPILE_OPTIONS ${avx512} -mavx512vnni)
+else()
+    set_property(SOURCE ${x86}/avx2.c ${x86}/avx512.c ${x86}/avx512_vnni.c PROPERTY HEADER_FILE_ONLY ON)
+endif()

@@ -121,8 +121,7 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     d->n_threads = n_threads ? n_threads : MOTET_MIN(motet_os_n_cores(), GGML_MAX_N_THREADS);
     d->memory = ggml_backend_dev_buffer_type(dev);
     d->backend = ggml_backend_dev_init(dev, NULL);
-    const char *kernels = motet_os_env("MOTET_KERNELS");
-    if (d->is_cpu && !(kernels && strcmp(kernels, "stock") == 0)) d->kernels = motet_kernels_best();
+    if (d->is_cpu) d->kernels = motet_kernels_best(motet_os_env("MOTET_KERNELS"));
     if (!d->backend || (d->is_cpu && !start_threads(d))) {
         motet_error_write(err, "the device %s did not start; try another with --device", d->name);
         motet_device_close(d);

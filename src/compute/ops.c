@@ -1,5 +1,6 @@
-/* Each op in stock ggml, using only what the CPU, CUDA, Vulkan and Metal all run. */
-#include "compute/ops.h"
+/* Each op goes to our kernels if it can. The rest is its stock form, in what the CPU, CUDA, Vulkan and Metal all run.
+ */
+#include "compute/ops_custom.h"
 
 #include <math.h>
 
@@ -18,6 +19,8 @@ static tensor *product(motet_graph *g, tensor *a, tensor *b)
 
 tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x)
 {
+    motet_conv one_tap = {.linear = *linear, .n_taps = 1};
+    if (g->kernels && motet_custom_multiplies(&one_tap)) return motet_custom_conv(g, &one_tap, NULL, x, NULL);
     /* As one matrix, so that the weights are read once for all batches. */
     bool is_batched = !ggml_is_matrix(x) && ggml_is_contiguous(x);
     tensor *y = product(g, linear->weight, is_batched ? ggml_reshape_2d(g->ctx, x, x->ne[0], ggml_nrows(x)) : x);
@@ -27,6 +30,7 @@ tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x)
 
 tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x)
 {
+    if (g->kernels) return motet_custom_norm(g, kind, epsilon, norm, x);
     x = kind == MOTET_NORM_RMS ? ggml_rms_norm(g->ctx, x, epsilon) : ggml_norm(g->ctx, x, epsilon);
     if (norm->gain) x = ggml_mul(g->ctx, x, norm->gain);
     return norm->bias ? ggml_add(g->ctx, x, norm->bias) : x;
@@ -34,6 +38,7 @@ tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const
 
 tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y)
 {
+    if (g->kernels && gain) return motet_custom_gate(g, x, gain, y);
     return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
 }
 
@@ -53,6 +58,7 @@ static tensor *gather_taps(motet_graph *g, const motet_conv *conv, tensor *histo
 
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual)
 {
+    if (g->kernels && motet_custom_multiplies(conv)) return motet_custom_conv(g, conv, history, x, residual);
     tensor *y = motet_op_linear(g, &conv->linear, gather_taps(g, conv, history, x));
     if (conv->slope) {
         tensor *positive = ggml_relu(g->ctx, y);
@@ -106,7 +112,9 @@ static tensor *attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor
 
 tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v)
 {
-    return attention(g, q, swap_middle_axes(g, k), swap_middle_axes(g, v), NULL);
+    k = swap_middle_axes(g, k);
+    v = swap_middle_axes(g, v);
+    return g->kernels ? motet_custom_attend(g, q, k, v, NULL) : attention(g, q, k, v, NULL);
 }
 
 static tensor *first_cells(motet_graph *g, tensor *pool, int64_t n_cells)
@@ -116,6 +124,7 @@ static tensor *first_cells(motet_graph *g, tensor *pool, int64_t n_cells)
 
 tensor *motet_op_attend_pool(motet_graph *g, tensor *q, tensor *k, tensor *v, const motet_visibility *visibility)
 {
+    if (g->kernels) return motet_custom_attend(g, q, k, v, visibility);
     int64_t span = visibility->mask->ne[0];
     return attention(g, q, first_cells(g, k, span), first_cells(g, v, span), visibility->mask);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compute/graph.h"
+#include "kernels/attention.h"
 
 typedef struct {
     tensor *weight; /* [in, out], of any type */
@@ -43,14 +44,6 @@ void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader);
 /* Every query sees every key of its batch, at scale 1/sqrt(head_dim).
  * q: [head_dim, heads, T, B]; k, v: [head_dim, kv_heads, S, B] -> [head_dim * heads, T, B] */
 tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v);
-
-enum { MOTET_PAGE_CELLS = 64 };
-
-/* A row sees entries first to end - 1 of its sequence, at least one. Entry i is in cell
- * pages[page_offset + i / MOTET_PAGE_CELLS] * MOTET_PAGE_CELLS + i % MOTET_PAGE_CELLS. The offset may be negative. */
-typedef struct {
-    int32_t first, end, page_offset;
-} motet_reach;
 
 /* Which cells each row may see. A graph with kernels has reaches and pages; any other has the mask. */
 typedef struct {

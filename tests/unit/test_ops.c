@@ -240,7 +240,7 @@ static void attend_sees_every_key_of_its_batch(void **state)
         tensor *k = drawn(&t, GGML_TYPE_F32, head_dim, kv_heads, n_keys, n_batches);
         tensor *v = drawn(&t, GGML_TYPE_F32, head_dim, kv_heads, n_keys, n_batches), *y = motet_op_attend(t.g, q, k, v);
         float *want = run(&t, y, head_dim * heads, n_rows, n_batches);
-        for (int64_t query = 0, offsets[150]; query < ggml_nrows(q); query++) {
+        for (int64_t query = 0, offsets[150] = {0}; query < ggml_nrows(q); query++) {
             int64_t batch = query / heads / n_rows, kv_head = query % heads / group;
             for (int j = 0; j < n_keys; j++) offsets[j] = ((batch * n_keys + j) * kv_heads + kv_head) * head_dim;
             attend_plainly(want + query * head_dim, (float *)q->extra + query * head_dim, k, v, offsets, n_keys);
@@ -293,7 +293,7 @@ static void attend_pool_sees_only_its_reach(void **state)
         motet_visibility visibility = drawn_visibility(&t, n_rows, i % 3 ? 2 : 70);
         tensor *y = motet_op_attend_pool(t.g, q, k, v, &visibility);
         float *want = run(&t, y, head_dim * heads, n_rows, 1);
-        for (int64_t query = 0, offsets[SPAN]; query < ggml_nrows(q); query++) {
+        for (int64_t query = 0, offsets[SPAN] = {0}; query < ggml_nrows(q); query++) {
             int row = (int)(query / heads), kv_head = (int)(query % heads / group);
             motet_reach reach = ((motet_reach *)visibility.reaches->data)[row];
             for (int j = reach.first; j < reach.end; j++)
@@ -318,6 +318,10 @@ int main(void)
     if (motet_device_open("cpu", 1, &device, NULL) != MOTET_OK) return 1;
     device->kernels = NULL;
     int n_failed = cmocka_run_group_tests_name("stock", tests, NULL, NULL);
+    for (motet_level level = 0; motet_kernels_at(level); level++) {
+        device->kernels = motet_kernels_at(level);
+        n_failed += cmocka_run_group_tests_name(device->kernels->name, tests, NULL, NULL);
+    }
     motet_device_close(device);
     return n_failed;
 }

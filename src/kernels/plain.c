@@ -1,0 +1,238 @@
+/* Every kernel in plain C: what the tuned forms are tested against, and the probes of any other CPU. */
+#include "kernels/levels.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { PANEL_ROWS = 4 };
+
+static float from_f16(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent ? ldexpf((float)(1024 + fraction), exponent - 25) : ldexpf((float)fraction, -24);
+    if (exponent == 31) size = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -size : size;
+}
+
+static float value_at(const motet_matrix *m, int row, int column)
+{
+    const void *at = motet_matrix_at(m, row, column);
+    if (m->storage == MOTET_AS_F32) return *(const float *)at;
+    if (m->storage == MOTET_AS_F16) return from_f16(*(const uint16_t *)at);
+    uint32_t bits = (uint32_t)(*(const uint16_t *)at) << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static motet_byte_block block_at(const motet_matrix *m, int row, int column)
+{
+    const void *at = motet_matrix_at(m, row, column);
+    const motet_q8_block *q8 = at;
+    const motet_q4_block *q4 = at;
+    motet_byte_block block = {.scale = from_f16(*(const uint16_t *)at)};
+    for (int i = 0; i < MOTET_BLOCK; i++) {
+        if (m->storage == MOTET_AS_Q8_0) block.values[i] = q8->values[i];
+        else block.values[i] = (int8_t)((q4->nibbles[i % 16] >> (i / 16 * 4) & 15) - 8);
+    }
+    return block;
+}
+
+static float block_dot(const motet_byte_block *a, const motet_byte_block *b)
+{
+    int sum = 0;
+    for (int i = 0; i < MOTET_BLOCK; i++) sum += a->values[i] * b->values[i];
+    return (float)sum * a->scale * b->scale;
+}
+
+static void widen(float *y, const motet_matrix *x)
+{
+    for (int row = 0; row < x->n_rows; row++)
+        for (int i = 0; i < x->width; i++) *y++ = value_at(x, row, i);
+}
+
+/* A plain panel is its rows one after the other, in the form of the activations. */
+static void pack_floats(void *panel, const motet_matrix *weights)
+{
+    widen(panel, weights);
+}
+
+static void pack_bytes(void *panel, const motet_matrix *weights)
+{
+    motet_byte_block *next = panel;
+    for (int row = 0; row < weights->n_rows; row++)
+        for (int i = 0; i < weights->width; i += MOTET_BLOCK) *next++ = block_at(weights, row, i);
+}
+
+static void finish(const motet_tile *t, int row, int column, float sum)
+{
+    if (t->start) sum += t->start[row * t->start_stride + column];
+    if (t->slope && sum < 0) sum *= *t->slope;
+    if (t->residual) sum += t->residual[row * t->y_stride + column];
+    t->y[row * t->y_stride + column] = sum;
+}
+
+static void tile_floats(const motet_tile *t)
+{
+    for (int row = 0; row < t->n_rows; row++) {
+        const float *weight = t->panel;
+        for (int column = 0; column < t->n_columns; column++) {
+            float sum = 0;
+            for (int tap = 0; tap < t->n_taps; tap++)
+                for (int i = 0; i < t->depth; i++) sum += *weight++ * ((const float *)t->x[tap][row])[i];
+            finish(t, row, column, sum);
+        }
+    }
+}
+
+static void tile_bytes(const motet_tile *t)
+{
+    for (int row = 0; row < t->n_rows; row++) {
+        const motet_byte_block *weight = t->panel;
+        for (int column = 0; column < t->n_columns; column++) {
+            float sum = 0;
+            for (int tap = 0; tap < t->n_taps; tap++)
+                for (int i = 0; i < t->depth / MOTET_BLOCK; i++)
+                    sum += block_dot(weight++, (const motet_byte_block *)t->x[tap][row] + i);
+            finish(t, row, column, sum);
+        }
+    }
+}
+
+static void dots_floats(const motet_dots *d)
+{
+    for (int row = 0; row < d->n_rows; row++)
+        for (int out = 0; out < d->weights.n_rows; out++) {
+            double sum = 0;
+            for (int i = 0; i < d->weights.width; i++)
+                sum += value_at(&d->weights, out, i) * ((const float *)d->x[row])[i];
+            d->y[row * d->y_stride + out] = (float)sum;
+        }
+}
+
+static void dots_bytes(const motet_dots *d)
+{
+    for (int row = 0; row < d->n_rows; row++)
+        for (int out = 0; out < d->weights.n_rows; out++) {
+            float sum = 0;
+            for (int i = 0; i < d->weights.width; i += MOTET_BLOCK) {
+                motet_byte_block weights = block_at(&d->weights, out, i);
+                sum += block_dot(&weights, (const motet_byte_block *)d->x[row] + i / MOTET_BLOCK);
+            }
+            d->y[row * d->y_stride + out] = sum;
+        }
+}
+
+static void quantise(motet_byte_block *y, const float *x, int n_blocks)
+{
+    for (; n_blocks > 0; n_blocks--, y++, x += MOTET_BLOCK) {
+        float peak = 0;
+        for (int i = 0; i < MOTET_BLOCK; i++) peak = isfinite(x[i]) && !isnan(peak) ? fmaxf(peak, fabsf(x[i])) : NAN;
+        *y = (motet_byte_block){.scale = peak / 127};
+        for (int i = 0; i < MOTET_BLOCK && peak > MOTET_LEAST_PEAK; i++) {
+            y->values[i] = (int8_t)rintf(x[i] * (127 / peak));
+            y->offset -= 128 * y->values[i];
+        }
+    }
+}
+
+static void mix(const motet_mix *m)
+{
+    for (int row = 0; row < m->n_rows; row++)
+        for (int i = 0; i < m->values.width; i++) {
+            float sum = 0;
+            for (int j = 0; j < m->values.n_rows; j++)
+                sum += m->shares[row * m->share_stride + j] * value_at(&m->values, j, i);
+            m->y[row][i] = m->kept[row] * m->y[row][i] + sum;
+        }
+}
+
+static float soften(motet_softmax *softmax, float *scores, int count, float scale)
+{
+    float peak = softmax->peak, total = 0;
+    for (int i = 0; i < count; i++) peak = fmaxf(peak, scores[i]);
+    for (int i = 0; i < count; i++) total += scores[i] = expf(scale * (scores[i] - peak));
+    float kept = expf(scale * (softmax->peak - peak));
+    *softmax = (motet_softmax){peak, kept * softmax->total + total};
+    return kept;
+}
+
+static void norm(float *y, const float *x, int width, bool is_centred, float epsilon, const float *gain,
+                 const float *bias)
+{
+    double mean = 0, power = 0;
+    for (int i = 0; i < width && is_centred; i++) mean += (double)x[i] / width;
+    for (int i = 0; i < width; i++) power += (x[i] - mean) * (x[i] - mean) / width;
+    for (int i = 0; i < width; i++)
+        y[i] = (float)((x[i] - mean) / sqrt(power + epsilon)) * (gain ? gain[i] : 1) + (bias ? bias[i] : 0);
+}
+
+static void gate(float *y, const float *x, const float *gain, const float *branch, int width)
+{
+    for (int i = 0; i < width; i++) y[i] = x[i] + gain[i] * branch[i];
+}
+
+/* The probes are shaped for the compiler to vectorise, with enough sums apart to fill four 128-bit pipes. */
+
+static double spin_floats(int n_rounds)
+{
+    enum { N_SUMS = 96 };
+    volatile float unknown = 0.5f;
+    float sums[N_SUMS], factor = unknown;
+    for (int i = 0; i < N_SUMS; i++) sums[i] = (float)i;
+    for (int round = 0; round < n_rounds; round++)
+        for (int i = 0; i < N_SUMS; i++) {
+#ifdef FP_FAST_FMAF
+            sums[i] = fmaf(factor, factor, sums[i]);
+#else
+            sums[i] = sums[i] * factor + factor;
+#endif
+        }
+    for (int i = 0; i < N_SUMS; i++) unknown += sums[i];
+    return 2.0 * N_SUMS * n_rounds;
+}
+
+static double spin_bytes(int n_rounds)
+{
+    enum { N_SUMS = 8, DEPTH = 256 };
+    volatile int unknown = 3;
+    int8_t a[N_SUMS][DEPTH], b[DEPTH];
+    memset(a, unknown, sizeof a);
+    memset(b, unknown, sizeof b);
+    n_rounds = n_rounds / 16 + 1;
+    for (int round = 0; round < n_rounds; round++) {
+        int sums[N_SUMS] = {0};
+        for (int i = 0; i < DEPTH; i++)
+            for (int s = 0; s < N_SUMS; s++) sums[s] += a[s][i] * b[i];
+        for (int s = 0; s < N_SUMS; s++) a[s][round % DEPTH] = (int8_t)(sums[s] & 127);
+    }
+    for (int s = 0; s < N_SUMS; s++) unknown += a[s][0];
+    return 2.0 * N_SUMS * DEPTH * n_rounds;
+}
+
+static uint32_t read_streams(const void *data, size_t stream_bytes, int n_streams, bool prefetch)
+{
+    enum { N_WORDS = MOTET_LINE_BYTES / sizeof(uint32_t), AHEAD = 16 * N_WORDS };
+    uint32_t sums[N_WORDS] = {0}, sum = 0;
+    for (size_t at = 0; at < stream_bytes; at += MOTET_LINE_BYTES)
+        for (int s = 0; s < n_streams; s++) {
+            const uint32_t *line = (const uint32_t *)((const char *)data + s * stream_bytes + at);
+            if (prefetch) __builtin_prefetch(line + AHEAD);
+            for (int i = 0; i < N_WORDS; i++) sums[i] ^= line[i];
+        }
+    for (int i = 0; i < N_WORDS; i++) sum ^= sums[i];
+    return sum;
+}
+
+void motet_use_plain(motet_kernels *k)
+{
+    k->floats = (motet_multiplier){PANEL_ROWS, 64 << 10, 4, pack_floats, tile_floats, dots_floats, spin_floats};
+    k->bytes = (motet_multiplier){PANEL_ROWS, 64 << 10, 4, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+    k->quantise = quantise;
+    k->widen = widen;
+    k->mix = mix;
+    k->soften = soften;
+    k->norm = norm;
+    k->gate = gate;
+    k->read = read_streams;
+}

@@ -1,0 +1,20 @@
+/* Matrix products and convolutions over time, split among threads. A result does not depend on the split. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+/* y = PReLU(bias + weights . x) + residual, where output row t reads rows t - lead + i * dilation of x, for each tap i.
+ * A plain product has one tap. Nothing has gaps between its rows but the weights. */
+typedef struct {
+    motet_matrix weights; /* A row for each output, the earliest tap first. */
+    const void *x;        /* [in, n_rows, n_batches]: floats, or motet_byte_block for quantised weights. */
+    const void *history;  /* [in, lead, n_batches]: the rows before x; or NULL for zeros, as after it. */
+    int n_rows, n_batches, n_taps, dilation, lead;
+    const float *bias, *slope, *residual; /* Each may be NULL. */
+    float *y;
+} motet_product;
+
+/* What each thread needs; it depends only on the shapes and the storage. */
+size_t motet_product_scratch_bytes(const motet_kernels *k, const motet_product *p);
+/* `scratch` is this thread's own, and starts on a cache line. */
+void motet_product_run(const motet_kernels *k, const motet_product *p, void *scratch, int thread, int n_threads);

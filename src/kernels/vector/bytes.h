@@ -1,0 +1,151 @@
+/* Products with Q8_0 or Q4_0 weights. A vector holds LANES / 8 blocks, and each lane sums four products of bytes.
+ * Besides its floats, the instruction set supplies the functions that x86/avx2.c describes. */
+#pragma once
+
+#include "kernels/vector/shared.h"
+
+enum {
+    BLOCK_LANES = MOTET_BLOCK / 4,
+    VECTOR_BLOCKS = LANES / BLOCK_LANES,
+    BYTE_PANEL_ROWS = BYTE_TILE_VECTORS * LANES
+};
+
+/* One block of each row of a panel, with a row in each lane. */
+typedef struct {
+    ivec fours[BLOCK_LANES][BYTE_TILE_VECTORS];
+    vec scales[BYTE_TILE_VECTORS];
+} panel_block;
+
+/* n_blocks blocks from each of the rows. */
+INLINE void pack_square(motet_storage storage, panel_block *panel, int v, const char **rows, size_t at, int n_blocks)
+{
+    vec square[LANES];
+    EACH (r, LANES) square[r] = (vec)weight_bytes(storage, rows[r] + at, n_blocks);
+    vec_transpose(square);
+    EACH (b, n_blocks) {
+        uint16_t scales[LANES];
+        EACH (r, LANES) scales[r] = *(const uint16_t *)(rows[r] + at + motet_stored_bytes(storage, b * MOTET_BLOCK));
+        panel[b].scales[v] = vec_load_16(scales, LANES, MOTET_AS_F16);
+        EACH (i, BLOCK_LANES) panel[b].fours[i][v] = (ivec)square[b * BLOCK_LANES + i];
+    }
+}
+
+INLINE void pack_bytes_as(motet_storage storage, panel_block *panel, const motet_matrix *weights)
+{
+    int n_blocks = weights->width / MOTET_BLOCK;
+    size_t block_bytes = motet_stored_bytes(storage, MOTET_BLOCK);
+    for (int v = 0; v * LANES < weights->n_rows; v++) {
+        const char *rows[LANES];
+        EACH (r, LANES) rows[r] = motet_matrix_at(weights, MOTET_MIN(v * LANES + r, weights->n_rows - 1), 0);
+        ptrdiff_t ahead = LANES * (ptrdiff_t)weights->row_bytes;
+        int b = 0;
+        for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS) {
+            EACH (r, LANES) prefetch(rows[r] + b * block_bytes, ahead);
+            pack_square(storage, panel + b, v, rows, b * block_bytes, VECTOR_BLOCKS);
+        }
+        if (b < n_blocks) pack_square(storage, panel + b, v, rows, b * block_bytes, 1);
+    }
+}
+
+static void pack_bytes(void *panel, const motet_matrix *weights)
+{
+    if (weights->storage == MOTET_AS_Q8_0) pack_bytes_as(MOTET_AS_Q8_0, panel, weights);
+    else pack_bytes_as(MOTET_AS_Q4_0, panel, weights);
+}
+
+INLINE void tile_block(vec sums[][TILE_VECTORS], int n_vectors, const panel_block *panel, const motet_byte_block **x,
+                       size_t b)
+{
+    ivec whole[MOTET_TILE_ROWS][BYTE_TILE_VECTORS];
+    EACH (r, MOTET_TILE_ROWS)
+        EACH (v, n_vectors) whole[r][v] = block_start(&x[r][b]);
+    EACH (i, BLOCK_LANES)
+        EACH (r, MOTET_TILE_ROWS) {
+            ivec four = all_fours(x[r][b].values + 4 * i);
+            EACH (v, n_vectors) {
+                whole[r][v] = add_products(whole[r][v], panel->fours[i][v], four);
+                OPAQUE(whole[r][v]); /* Or the compiler reorders the sums, and runs out of registers. */
+            }
+        }
+    EACH (r, MOTET_TILE_ROWS)
+        EACH (v, n_vectors) sums[r][v] = vec_fma(to_floats(whole[r][v]), panel->scales[v] * x[r][b].scale, sums[r][v]);
+}
+
+INLINE void tile_bytes_of(const motet_tile *t, int n_vectors)
+{
+    vec sums[MOTET_TILE_ROWS][TILE_VECTORS];
+    EACH (r, MOTET_TILE_ROWS)
+        EACH (v, n_vectors) sums[r][v] = vec_all(0);
+    prefetch_ends(t);
+    const panel_block *panel = t->panel;
+    for (int tap = 0; tap < t->n_taps; tap++) {
+        const motet_byte_block *x[MOTET_TILE_ROWS];
+        EACH (r, MOTET_TILE_ROWS) x[r] = t->x[tap][r];
+        for (size_t b = 0; b < (size_t)t->depth / MOTET_BLOCK; b++) tile_block(sums, n_vectors, panel++, x, b);
+    }
+    finish_tile(t, sums, n_vectors);
+}
+
+static void tile_bytes(const motet_tile *t)
+{
+    if (t->n_columns > LANES) tile_bytes_of(t, BYTE_TILE_VECTORS);
+    else tile_bytes_of(t, 1);
+}
+
+INLINE void dot_blocks(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d, const dot_pass *p,
+                       size_t b, int n_blocks)
+{
+    size_t at = b * motet_stored_bytes(storage, MOTET_BLOCK);
+    prefetch_pass(p, at);
+    activations x[BYTE_DOT_ROWS];
+    EACH (r, n_rows) x[r] = load_activations((const motet_byte_block *)d->x[p->first_row + r] + b, n_blocks);
+    EACH (s, STREAMS) {
+        ivec weights = weight_bytes(storage, p->weights[s] + at, n_blocks);
+        vec scales = weight_scales(storage, p->weights[s] + at, n_blocks);
+        EACH (r, n_rows) {
+            vec products = to_floats(add_products(x[r].start, weights, x[r].values));
+            sums[r][s] = vec_fma(products, scales * x[r].scales, sums[r][s]);
+        }
+    }
+}
+
+INLINE void dot_bytes_as(motet_storage storage, const motet_dots *d, const dot_pass *p, int n_rows)
+{
+    vec sums[BYTE_DOT_ROWS][STREAMS];
+    EACH (r, n_rows)
+        EACH (s, STREAMS) sums[r][s] = vec_all(0);
+    size_t n_blocks = d->weights.width / MOTET_BLOCK, b = 0;
+    for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS) dot_blocks(storage, sums, n_rows, d, p, b, VECTOR_BLOCKS);
+    if (b < n_blocks) dot_blocks(storage, sums, n_rows, d, p, b, 1);
+    finish_pass(d, p, sums, n_rows);
+}
+
+static void dot_bytes(const motet_dots *d, const dot_pass *p, int n_rows)
+{
+    if (d->weights.storage == MOTET_AS_Q8_0) FOR_CONSTANT(n_rows, BYTE_DOT_ROWS, dot_bytes_as, MOTET_AS_Q8_0, d, p);
+    else FOR_CONSTANT(n_rows, BYTE_DOT_ROWS, dot_bytes_as, MOTET_AS_Q4_0, d, p);
+}
+
+static void dots_bytes(const motet_dots *d)
+{
+    run_passes(d, BYTE_DOT_ROWS, dot_bytes);
+}
+
+static double spin_bytes(int n_rounds)
+{
+    ivec sums[SPIN_SUMS], bytes = {0};
+    EACH (s, SPIN_SUMS) sums[s] = bytes;
+    for (int round = 0; round < n_rounds; round++)
+        EACH (s, SPIN_SUMS) {
+            OPAQUE(bytes);
+            sums[s] = add_unsigned_products(sums[s], bytes, bytes);
+            OPAQUE(sums[s]);
+        }
+    return 2.0 * sizeof bytes * SPIN_SUMS * n_rounds;
+}
+
+static void use_bytes(motet_kernels *k, int block_bytes, int few_rows)
+{
+    k->bytes =
+        (motet_multiplier){BYTE_PANEL_ROWS, block_bytes, few_rows, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+}

@@ -1,0 +1,135 @@
+/* Products with F32, F16 or BF16 weights. A panel is [PANEL_ROWS, depth] floats: the weights widened and transposed. */
+#pragma once
+
+#include "kernels/vector/shared.h"
+
+enum { PANEL_ROWS = TILE_VECTORS * LANES, LINE_FLOATS = MOTET_LINE_BYTES / sizeof(float) };
+
+INLINE vec load_as(motet_storage storage, const void *row, int column, int count)
+{
+    if (storage == MOTET_AS_F32) return vec_load((const float *)row + column, count);
+    return vec_load_16((const uint16_t *)row + column, count, storage);
+}
+
+/* The columns past the last row repeat it, and their sums are dropped. */
+INLINE void pack_floats_as(motet_storage storage, float *panel, const motet_matrix *weights)
+{
+    int width = weights->width;
+    for (int first = 0; first < weights->n_rows; first += LANES, panel += LANES) {
+        const char *rows[LANES];
+        EACH (r, LANES) rows[r] = motet_matrix_at(weights, MOTET_MIN(first + r, weights->n_rows - 1), 0);
+        ptrdiff_t ahead = LANES * (ptrdiff_t)weights->row_bytes;
+        int i = 0;
+        for (; i + LANES <= width; i += LANES) {
+            vec square[LANES];
+            EACH (r, LANES) square[r] = load_as(storage, rows[r], i, LANES);
+            if (motet_stored_bytes(storage, i) % MOTET_LINE_BYTES == 0)
+                EACH (r, LANES) prefetch(rows[r] + motet_stored_bytes(storage, i), ahead);
+            vec_transpose(square);
+            EACH (c, LANES) vec_store(panel + (i + c) * PANEL_ROWS, square[c], LANES);
+        }
+        for (; i < width; i++)
+            for (int r = 0; r < LANES; r++) panel[i * PANEL_ROWS + r] = load_as(storage, rows[r], i, 1)[0];
+    }
+}
+
+static void pack_floats(void *panel, const motet_matrix *weights)
+{
+    if (weights->storage == MOTET_AS_F32) pack_floats_as(MOTET_AS_F32, panel, weights);
+    else if (weights->storage == MOTET_AS_F16) pack_floats_as(MOTET_AS_F16, panel, weights);
+    else pack_floats_as(MOTET_AS_BF16, panel, weights);
+}
+
+INLINE void tile_step(vec sums[][TILE_VECTORS], int n_vectors, const float *panel, const float **x, size_t i)
+{
+    vec weights[TILE_VECTORS];
+    EACH (v, n_vectors) weights[v] = vec_load(panel + v * LANES, LANES);
+    EACH (r, MOTET_TILE_ROWS) {
+        vec value = vec_all(x[r][i]);
+        EACH (v, n_vectors) sums[r][v] = vec_fma(value, weights[v], sums[r][v]);
+    }
+}
+
+INLINE void tile_floats_of(const motet_tile *t, int n_vectors)
+{
+    vec sums[MOTET_TILE_ROWS][TILE_VECTORS];
+    EACH (r, MOTET_TILE_ROWS)
+        EACH (v, n_vectors) sums[r][v] = vec_all(0);
+    prefetch_ends(t);
+    const float *panel = t->panel;
+    size_t depth = t->depth;
+    for (int tap = 0; tap < t->n_taps; tap++) {
+        const float *x[MOTET_TILE_ROWS];
+        EACH (r, MOTET_TILE_ROWS) x[r] = t->x[tap][r];
+        for (size_t i = 0; i < depth;) {
+            EACH (r, MOTET_TILE_ROWS) prefetch(x[r] + i, t->ahead);
+            for (size_t end = MOTET_MIN(i + LINE_FLOATS, depth); i < end; i++, panel += PANEL_ROWS)
+                tile_step(sums, n_vectors, panel, x, i);
+        }
+    }
+    finish_tile(t, sums, n_vectors);
+}
+
+static void tile_floats(const motet_tile *t)
+{
+    FOR_CONSTANT((t->n_columns + LANES - 1) / LANES, TILE_VECTORS, tile_floats_of, t);
+}
+
+INLINE void dot_step(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d, const dot_pass *p,
+                     int column, int count)
+{
+    vec x[DOT_ROWS];
+    EACH (r, n_rows) x[r] = vec_load((const float *)d->x[p->first_row + r] + column, count);
+    EACH (s, STREAMS) {
+        vec weights = load_as(storage, p->weights[s], column, count);
+        EACH (r, n_rows) sums[r][s] = vec_fma(weights, x[r], sums[r][s]);
+    }
+}
+
+INLINE void dot_floats_as(motet_storage storage, const motet_dots *d, const dot_pass *p, int n_rows)
+{
+    vec sums[DOT_ROWS][STREAMS];
+    EACH (r, n_rows)
+        EACH (s, STREAMS) sums[r][s] = vec_all(0);
+    int width = d->weights.width, i = 0;
+    for (; i + LINE_FLOATS <= width; i += LINE_FLOATS) {
+        prefetch_pass(p, motet_stored_bytes(storage, i));
+        EACH (v, LINE_FLOATS / LANES) dot_step(storage, sums, n_rows, d, p, i + v * LANES, LANES);
+    }
+    for (; i < width; i += LANES) dot_step(storage, sums, n_rows, d, p, i, width - i);
+    finish_pass(d, p, sums, n_rows);
+}
+
+INLINE void dot_floats_of(const motet_dots *d, const dot_pass *p, int n_rows)
+{
+    if (d->weights.storage == MOTET_AS_F32) dot_floats_as(MOTET_AS_F32, d, p, n_rows);
+    else if (d->weights.storage == MOTET_AS_F16) dot_floats_as(MOTET_AS_F16, d, p, n_rows);
+    else dot_floats_as(MOTET_AS_BF16, d, p, n_rows);
+}
+
+static void dot_floats(const motet_dots *d, const dot_pass *p, int n_rows)
+{
+    FOR_CONSTANT(n_rows, DOT_ROWS, dot_floats_of, d, p);
+}
+
+static void dots_floats(const motet_dots *d)
+{
+    run_passes(d, DOT_ROWS, dot_floats);
+}
+
+static double spin_floats(int n_rounds)
+{
+    vec sums[SPIN_SUMS], factor = vec_all(0.5f);
+    EACH (s, SPIN_SUMS) sums[s] = vec_all((float)s);
+    OPAQUE(factor);
+    for (int round = 0; round < n_rounds; round++)
+        EACH (s, SPIN_SUMS) sums[s] = vec_fma(factor, factor, sums[s]);
+    EACH (s, SPIN_SUMS) USED(sums[s]);
+    return 2.0 * LANES * SPIN_SUMS * n_rounds;
+}
+
+static void use_floats(motet_kernels *k, int block_bytes, int few_rows)
+{
+    k->floats =
+        (motet_multiplier){PANEL_ROWS, block_bytes, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
+}
