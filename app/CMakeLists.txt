@@ -1,4 +1,4 @@
-pkg_check_modules(APP_LIBS REQUIRED IMPORTED_TARGET sndfile libcurl libcrypto)
+pkg_check_modules(APP_LIBS REQUIRED IMPORTED_TARGET sndfile ogg libutf8proc libcurl libcrypto)
 
 # All but main, so that tests can link it.
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS *.c)

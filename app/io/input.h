@@ -1,0 +1,15 @@
+/* Reading the files that users name. "-" is standard input, which can be read once. */
+#pragma once
+
+#include "util/util.h"
+
+enum { INPUT_MAX_BYTES = 16 << 20 };
+
+/* What to call the file in a message. */
+const char *input_name(const char *path);
+/* All of a file or a pipe, with a NUL after it. *bytes is yours. */
+motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err);
+/* The same, as UTF-8 with no BOM and no NUL. */
+motet_status input_read_text(const char *path, char **text, motet_error *err);
+/* Takes UTF-8, or UTF-16 in either byte order, each with or without a BOM. *text is yours. */
+motet_status input_decode(const char *bytes, size_t n_bytes, char **text, motet_error *err);

@@ -1,0 +1,26 @@
+/* Writing files that appear whole or not at all, and writing to standard output. */
+#pragma once
+
+#include "util/util.h"
+
+typedef struct {
+    char *path;      /* As the user named it. */
+    char *target;    /* With links followed. */
+    char *temporary; /* The file's name until it is committed, if it needs one. */
+    int descriptor;
+} output_file;
+
+/* Nothing shows at `path` yet. A path that cannot be written is MOTET_BAD_INPUT. */
+motet_status output_open(const char *path, output_file **file, motet_error *err);
+/* Whether output_open would succeed. */
+motet_status output_check(const char *path, motet_error *err);
+motet_status output_write(output_file *file, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err);
+/* Waits for the disk, which is when some file systems first say that they are full. */
+motet_status output_sync(output_file *file, motet_error *err);
+/* Gives the file its name, in one step. Without `replace`, fails if the name is taken. Writing may go on afterwards. */
+motet_status output_commit(output_file *file, bool replace, motet_error *err);
+/* Discards a file that was not committed. */
+void output_close(output_file *file);
+
+/* Unbuffered. Returns MOTET_DONE if the reader has closed the pipe. */
+motet_status output_print(const void *bytes, size_t n_bytes, motet_error *err);

@@ -1,0 +1,70 @@
+#include "util/params.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+const motet_param_info *param_find(const char *table, const char *name)
+{
+    const motet_param_info *info = NULL;
+    for (size_t i = 0; table && (info = motet_task_param(table, i)) && !same_text(info->name, name);) i++;
+    return info;
+}
+
+bool param_is_array(const motet_param_info *info)
+{
+    return info->type == MOTET_PARAM_INTS || info->type == MOTET_PARAM_FLOATS;
+}
+
+double param_number(const motet_params *params, const char *name)
+{
+    const char *text = motet_params_get(params, name);
+    return text ? strtod(text, NULL) : 0;
+}
+
+json_t *number_to_json(double value, int n_digits)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", n_digits, value);
+    return json_real(strtod(text, NULL));
+}
+
+json_t *param_to_json(const motet_params *params, const motet_param_info *info)
+{
+    const char *text = motet_params_get(params, info->name);
+    if (!text) return json_null();
+    switch (info->type) {
+    case MOTET_PARAM_FLAG: return json_boolean(same_text(text, "true"));
+    case MOTET_PARAM_INTEGER: return json_integer((json_int_t)strtod(text, NULL));
+    case MOTET_PARAM_NUMBER: return number_to_json(strtod(text, NULL), JSON_DIGITS);
+    default: return text_to_json(text);
+    }
+}
+
+static motet_status floats_from_json(motet_params *params, const char *name, const json_t *array, motet_error *err)
+{
+    size_t count = json_array_size(array);
+    float *values = zeroed(count, sizeof *values);
+    bool numbers = json_is_array(array);
+    for (size_t i = 0; i < count; i++) {
+        numbers &= json_is_number(json_array_get(array, i));
+        values[i] = (float)json_number_value(json_array_get(array, i));
+    }
+    motet_status status = numbers ? motet_params_set_array(params, name, MOTET_PARAM_FLOATS, values, count, err)
+                                  : REFUSE(err, "\"%s\" must be a list of numbers", name);
+    free(values);
+    return status;
+}
+
+motet_status param_from_json(motet_params *params, const motet_param_info *info, const json_t *value, motet_error *err)
+{
+    if (json_is_null(value)) return MOTET_OK;
+    if (param_is_array(info)) return floats_from_json(params, info->name, value, err);
+    if (json_is_string(value)) return motet_params_set(params, info->name, json_string_value(value), err);
+    if (json_is_boolean(value) && info->type == MOTET_PARAM_FLAG)
+        return motet_params_set(params, info->name, json_is_true(value) ? "true" : "false", err);
+    if (!json_is_number(value) || (info->type != MOTET_PARAM_INTEGER && info->type != MOTET_PARAM_NUMBER))
+        return REFUSE(err, "\"%s\" is missing or of the wrong type", info->name);
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", info->type == MOTET_PARAM_INTEGER ? 17 : JSON_DIGITS, json_number_value(value));
+    return motet_params_set(params, info->name, text, err);
+}

@@ -1,0 +1,18 @@
+/* The library's parameters as JSON. `table` is a task's name, "engine" or "model". */
+#pragma once
+
+#include "util/util.h"
+
+/* NULL if the table has no such parameter, or is NULL. */
+const motet_param_info *param_find(const char *table, const char *name);
+bool param_is_array(const motet_param_info *info);
+/* 0 if it has no value. */
+double param_number(const motet_params *params, const char *name);
+/* Null if it has no value, as arrays never do. Yours. */
+json_t *param_to_json(const motet_params *params, const motet_param_info *info);
+/* Null sets nothing. Arrays are of floats. */
+motet_status param_from_json(motet_params *params, const motet_param_info *info, const json_t *value, motet_error *err);
+/* Rounded to so many significant digits, so that it equals what is read back from a file that has as many. */
+json_t *number_to_json(double value, int n_digits);
+
+enum { JSON_DIGITS = 15, FLOAT_DIGITS = 9 };
