@@ -1,0 +1,7 @@
+/* The commands. To add one, declare it here and list it in main.c. */
+#pragma once
+
+#include "cli/session.h"
+
+extern const cli_command sing_command, render_command, ask_command, tokenize_command;
+extern const cli_command pull_command, convert_command, inspect_command, bench_command;

@@ -1,0 +1,249 @@
+#include "cli/options.h"
+
+#include "util/params.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+const cli_flag cli_common_flags[] = {
+    {"model", "MODEL", "a folder, a GGUF file, a Hugging Face name, or mini"},
+    {"json", NULL, "print the result as JSON"},
+    {"quiet", NULL, "print no progress and no notes"},
+    {"help", NULL, "print this"},
+    {0},
+};
+
+const cli_alias cli_aliases[] = {
+    {"model_path", "model"},
+    {"save_path", "output"},
+    {"max_audio_length_ms", "max-seconds"},
+    {"topk", "top-k"},
+    {"cfg_scale", "guidance"},
+    {"mula_device", "device"},
+    {"codec_device", "codec-device"},
+    {"mula_dtype", "weights"},
+    {"codec_dtype", "codec-weights"},
+    {"lazy_load", "low-memory"},
+    {0},
+};
+
+static const char *const short_forms[][2] = {{"-m", "model"}, {"-o", "output"}, {"-h", "help"}};
+/* Every command accepts these, so that a script can pass them to any. */
+static const char *const accepted_everywhere[] = {"seed", "trace", "replay"};
+
+/* ---- Spelling ---- */
+
+/* Levenshtein's, blind to case and to the difference between - and _. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t n_b = strlen(b), *row = zeroed(n_b + 1, sizeof *row);
+    for (size_t j = 0; j <= n_b; j++) row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= n_b; j++) {
+            size_t replaced = diagonal + ((*a == '_' ? '-' : tolower((unsigned char)*a)) != b[j - 1]);
+            size_t added = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+            diagonal = row[j];
+            row[j] = replaced < added ? replaced : added;
+        }
+    }
+    size_t distance = row[n_b];
+    free(row);
+    return distance;
+}
+
+void spelling_offer(spelling *guess, const char *candidate)
+{
+    size_t length = strlen(guess->typed), distance = edit_distance(guess->typed, candidate);
+    if (distance > 2 && length >= 3 && strstr(candidate, guess->typed)) distance = 2;
+    if (distance > 2 + length / 8 || distance >= length || (guess->best && distance >= guess->distance)) return;
+    guess->best = candidate;
+    guess->distance = distance;
+}
+
+/* ---- Finding flags ---- */
+
+typedef struct {
+    const char *name, *table;
+    enum { NO_VALUE, OPTIONAL_VALUE, VALUE } takes;
+} flag_kind;
+
+static const cli_flag *find_own(const cli_flag *flags, const char *name)
+{
+    while (flags && flags->name && !same_text(flags->name, name)) flags++;
+    return flags && flags->name ? flags : NULL;
+}
+
+bool options_is_flag(const cli_command *command, const motet_param_info *info)
+{
+    return !param_is_array(info) && !same_text(info->name, command->operand) && !find_own(command->flags, info->name);
+}
+
+const char *options_short_form(const char *name)
+{
+    for (size_t i = 0; i < COUNT(short_forms); i++)
+        if (same_text(name, short_forms[i][1])) return short_forms[i][0];
+    return NULL;
+}
+
+/* Offers `guess` each flag that is not the one. */
+static bool find_flag(const cli_command *command, const char *name, flag_kind *kind, spelling *guess)
+{
+    const cli_flag *lists[] = {command->flags, cli_common_flags};
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        for (const cli_flag *own = lists[i]; own && own->name; own++) {
+            *kind = (flag_kind){own->name, NULL,
+                                !own->value            ? NO_VALUE
+                                : own->value[0] == '[' ? OPTIONAL_VALUE
+                                                       : VALUE};
+            if (same_text(own->name, name)) return true;
+            spelling_offer(guess, own->name);
+        }
+    }
+    const char *tables[] = {command->task, "model", "engine"};
+    for (size_t t = 0; t < COUNT(tables); t++) {
+        const motet_param_info *info;
+        for (size_t i = 0; tables[t] && (info = motet_task_param(tables[t], i)); i++) {
+            if (!options_is_flag(command, info)) continue;
+            *kind = (flag_kind){info->name, tables[t], info->type == MOTET_PARAM_FLAG ? NO_VALUE : VALUE};
+            if (same_text(info->name, name)) return true;
+            spelling_offer(guess, info->name);
+        }
+    }
+    for (size_t i = 0; i < COUNT(accepted_everywhere); i++) {
+        *kind = (flag_kind){accepted_everywhere[i], "sing", VALUE};
+        if (same_text(kind->name, name)) return true;
+    }
+    return false;
+}
+
+/* `spelt` is a flag as it was typed, less any "=value". */
+static motet_status identify(const cli_command *command, const char *spelt, flag_kind *kind, motet_error *err)
+{
+    bool is_long = spelt[1] == '-';
+    spelling guess = {.typed = spelt + (is_long ? 2 : 1)};
+    const char *name = is_long ? guess.typed : NULL;
+    for (size_t i = 0; i < COUNT(short_forms); i++)
+        if (same_text(spelt, short_forms[i][0])) name = short_forms[i][1];
+    for (const cli_alias *alias = cli_aliases; alias->name; alias++)
+        if (same_text(name, alias->name)) name = alias->ours;
+
+    if (find_flag(command, name, kind, &guess)) return MOTET_OK;
+    if (guess.best) return REFUSE(err, "%s has no flag %s; did you mean --%s?", command->name, spelt, guess.best);
+    return REFUSE(err, "%s has no flag %s; see motet %s --help", command->name, spelt, command->name);
+}
+
+/* ---- Values ---- */
+
+/* From the reference script's spelling or unit to ours. Anything else is left for the table to refuse. Yours. */
+static char *translate(const char *spelt, const char *value)
+{
+    static const char *const types[][2] = {
+        {"float32", "f32"}, {"fp32", "f32"}, {"float16", "f16"}, {"fp16", "f16"}, {"bfloat16", "bf16"}};
+    static const char *const truths[][2] = {{"true", "true"}, {"yes", "true"},    {"y", "true"},   {"t", "true"},
+                                            {"1", "true"},    {"false", "false"}, {"no", "false"}, {"n", "false"},
+                                            {"f", "false"},   {"0", "false"}};
+    char *end;
+    double number = strtod(value, &end);
+    if (same_text(spelt, "--max_audio_length_ms") && end > value && !*end) return format_text("%.15g", number / 1000);
+    for (size_t i = 0; ends_with(spelt, "_dtype") && i < COUNT(types); i++)
+        if (strcasecmp(value, types[i][0]) == 0) return format_text("%s", types[i][1]);
+    for (size_t i = 0; same_text(spelt, "--lazy_load") && i < COUNT(truths); i++)
+        if (strcasecmp(value, truths[i][0]) == 0) return format_text("%s", truths[i][1]);
+    return format_text("%s", value);
+}
+
+static motet_status check_setting(const cli_setting *setting, const char *spelt, motet_error *err)
+{
+    motet_params *scratch;
+    TRY(motet_params_new(setting->table, &scratch, err));
+    motet_status status = motet_params_set(scratch, setting->name, setting->value, err);
+    if (status != MOTET_OK) error_prefix(err, "%s", spelt);
+    motet_params_free(scratch);
+    return status;
+}
+
+/* Not "-", a negative number, or text such as "- milk". */
+static bool looks_like_flag(const char *word)
+{
+    size_t n_dashes = strspn(word, "-");
+    return same_text(word, "--") || ((n_dashes == 1 || n_dashes == 2) && isalpha((unsigned char)word[n_dashes]));
+}
+
+/* `next` is the following word, or NULL. */
+static motet_status add_setting(cli_options *options, const char *spelt, const char *value, const char *next,
+                                bool *took_next, motet_error *err)
+{
+    flag_kind kind;
+    TRY(identify(options->command, spelt, &kind, err));
+    if (value && kind.takes == NO_VALUE && !kind.table) return REFUSE(err, "%s takes no value", spelt);
+    *took_next =
+        !value && next && !looks_like_flag(next) && (kind.takes != NO_VALUE || same_text(spelt, "--lazy_load"));
+    if (*took_next) value = next;
+    if (!value && kind.takes == VALUE) return REFUSE(err, "%s needs a value", spelt);
+    if (!value) value = kind.takes == NO_VALUE ? "true" : "";
+
+    cli_setting *setting = &options->settings[options->n_settings++];
+    *setting = (cli_setting){.name = kind.name, .value = translate(spelt, value), .table = kind.table};
+    return kind.table ? check_setting(setting, spelt, err) : MOTET_OK;
+}
+
+static motet_status add_operand(cli_options *options, const char *word, motet_error *err)
+{
+    const cli_command *command = options->command;
+    if (!command->operand)
+        return REFUSE(err, "\"%s\" follows no flag; quote a value that has spaces. Usage: motet %s %s", word,
+                      command->name, command->usage);
+    append_text(&options->operands, "%s%s", options->n_operands++ ? " " : "", word);
+    return MOTET_OK;
+}
+
+motet_status options_parse(const cli_command *command, char *const *words, size_t n_words, cli_options *options,
+                           motet_error *err)
+{
+    *options = (cli_options){.command = command, .settings = zeroed(n_words, sizeof *options->settings)};
+    motet_status status = MOTET_OK;
+    bool flags_over = false;
+    for (size_t i = 0; status == MOTET_OK && i < n_words && !options_get(options, "help"); i++) {
+        const char *word = words[i], *equals = strchr(word, '=');
+        if (flags_over || !looks_like_flag(word)) {
+            status = add_operand(options, word, err);
+        } else if (same_text(word, "--")) {
+            flags_over = true;
+        } else {
+            char *spelt = allocated(strndup(word, strcspn(word, "=")));
+            bool took_next = false;
+            status = add_setting(options, spelt, equals ? equals + 1 : NULL, i + 1 < n_words ? words[i + 1] : NULL,
+                                 &took_next, err);
+            i += took_next;
+            free(spelt);
+        }
+    }
+    return status;
+}
+
+const char *options_get(const cli_options *options, const char *name)
+{
+    for (size_t i = options->n_settings; i--;)
+        if (same_text(options->settings[i].name, name)) return options->settings[i].value;
+    return NULL;
+}
+
+motet_status options_apply(const cli_options *options, const char *table, motet_params *params, motet_error *err)
+{
+    for (size_t i = 0; i < options->n_settings; i++) {
+        const cli_setting *setting = &options->settings[i];
+        if (setting->table && param_find(table, setting->name))
+            TRY(motet_params_set(params, setting->name, setting->value, err));
+    }
+    return MOTET_OK;
+}
+
+void options_free(cli_options *options)
+{
+    for (size_t i = 0; i < options->n_settings; i++) free(options->settings[i].value);
+    free(options->settings);
+    free(options->operands);
+    *options = (cli_options){0};
+}

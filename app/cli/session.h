@@ -1,0 +1,40 @@
+/* What commands share in a run: the options, the engine, the model, and the loop that drives a job. */
+#pragma once
+
+#include "cli/options.h"
+#include "hub/hub.h"
+
+struct session {
+    const cli_options *options;
+    motet_params *params; /* The task's, with the flags set; NULL if the command has no task. */
+    /* A command may change these two until it locates the model. */
+    char *model_name;
+    motet_params *model_settings;
+
+    hub_location location;
+    motet_engine *engine;
+    motet_model *model;
+    json_t *engine_facts, *model_facts; /* Their descriptions. */
+    double job_seconds;
+    char *advice; /* Printed last, after any error. */
+};
+
+/* Return anything but MOTET_OK to end the job with that status. */
+typedef motet_status (*session_handler)(void *user, const motet_event *event, motet_error *err);
+
+/* Checks the paths among the flags. Close the session even after a failure. */
+motet_status session_open(session *run, const cli_options *options, motet_error *err);
+const char *session_flag(const session *run, const char *name);
+
+motet_status session_open_engine(session *run, motet_error *err);
+/* Downloads the model if need be. Of `how`, only `refresh` and `tokenizer_only` count. */
+motet_status session_locate(session *run, hub_options how, motet_error *err);
+/* Does both of those too. */
+motet_status session_open_model(session *run, motet_error *err);
+/* Until the job ends, the handler fails or the user interrupts. Progress goes to the handler, which may show it. */
+motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
+                             motet_error *err);
+
+/* With --json prints `result`, adding the model, its note, the device and the threads; else `text`. Takes both. */
+motet_status session_report(const session *run, json_t *result, char *text, motet_error *err);
+void session_close(session *run);

@@ -1,0 +1,120 @@
+/* motet ask and motet tokenize. */
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "io/input.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    bool streams;
+    char *text, *ended;
+    uint64_t seed;
+    double n_tokens;
+} reply;
+
+static motet_status on_reply_event(void *user, const motet_event *event, motet_error *err)
+{
+    reply *answer = user;
+    switch (event->kind) {
+    case MOTET_EVENT_START: answer->seed = event->seed; break;
+    case MOTET_EVENT_STOP: append_text(&answer->ended, "%s", event->reason); break;
+    case MOTET_EVENT_TEXT:
+        append_text(&answer->text, "%s", event->text);
+        return answer->streams ? console_print(event->text, err) : MOTET_OK;
+    case MOTET_EVENT_PROGRESS: {
+        bool writing = same_text(event->stage, "write");
+        if (writing) answer->n_tokens = event->done;
+        /* Streamed text is its own progress. */
+        if (!writing || !answer->streams)
+            console_progress(event->stage, event->done, event->total, event->unit, writing);
+        break;
+    }
+    default: break;
+    }
+    return MOTET_OK;
+}
+
+static motet_status set_prompt(session *run, motet_error *err)
+{
+    const char *words = run->options->operands;
+    if (!words) return REFUSE(err, "ask needs a prompt, or - to read one from standard input");
+    char *text = NULL;
+    if (same_text(words, "-")) TRY(input_read_text(words, &text, err));
+    motet_status status = motet_params_set(run->params, "prompt", text ? text : words, err);
+    free(text);
+    return status;
+}
+
+static motet_status report_reply(const session *run, const reply *answer, motet_error *err)
+{
+    json_t *result = json_pack("{so so sI sI sf}", "text", text_to_json(answer->text), "ended",
+                               text_to_json(answer->ended), "tokens", (json_int_t)answer->n_tokens, "seed",
+                               (json_int_t)answer->seed, "elapsed_seconds", run->job_seconds);
+    TRY(session_report(run, result, format_text("%s", ends_with(answer->text, "\n") ? "" : "\n"), err));
+    if (same_text(answer->ended, "limit"))
+        console_warn("The reply was cut at its budget of %.0f tokens; --max-tokens sets it.", answer->n_tokens);
+    console_note("Wrote %.0f tokens in %.1f s (%.1f tokens/s), seed %llu.", answer->n_tokens, run->job_seconds,
+                 answer->n_tokens / run->job_seconds, (unsigned long long)answer->seed);
+    return MOTET_OK;
+}
+
+static motet_status ask(session *run, motet_error *err)
+{
+    TRY(set_prompt(run, err));
+    TRY(session_open_model(run, err));
+    reply answer = {.streams = !session_flag(run, "json"), .text = format_text("%s", "")};
+    motet_status status = session_run_job(run, run->params, on_reply_event, &answer, err);
+    if (status == MOTET_OK) status = report_reply(run, &answer, err);
+    else if (status != MOTET_DONE && answer.streams && *answer.text)
+        console_warn("%s", ""); /* Ends the reply's line. */
+    free(answer.text);
+    free(answer.ended);
+    return status;
+}
+
+const cli_command ask_command = {
+    .name = "ask",
+    .summary = "Answer a prompt with a text model",
+    .usage = "PROMPT [FLAG...]     (- reads the prompt from standard input)",
+    .task = "ask",
+    .default_model = HUB_DEFAULT_TEXT_MODEL,
+    .operand = "prompt",
+    .run = ask,
+};
+
+static motet_status print_ids(const char *path, const char *text, size_t n_bytes, motet_error *err)
+{
+    motet_tokenizer *tokenizer;
+    int32_t *ids;
+    size_t n_ids;
+    TRY(motet_tokenizer_open(path, &tokenizer, err));
+    motet_status status = motet_tokenize(tokenizer, text, n_bytes, 0, &ids, &n_ids, err);
+    motet_tokenizer_close(tokenizer);
+    TRY(status);
+    json_t *list = allocated(json_array());
+    for (size_t i = 0; i < n_ids; i++) json_array_append_new(list, allocated(json_integer(ids[i])));
+    status = console_print_json(list, err);
+    json_decref(list);
+    motet_free(ids);
+    return status;
+}
+
+/* The bytes go to the tokenizer as they are, with any BOM. */
+static motet_status tokenize(session *run, motet_error *err)
+{
+    char *text;
+    size_t n_bytes;
+    TRY(input_read("-", &text, &n_bytes, err));
+    motet_status status = session_locate(run, (hub_options){.tokenizer_only = true}, err);
+    const char *apart = motet_params_get(run->model_settings, "tokenizer");
+    if (status == MOTET_OK) status = print_ids(apart ? apart : run->location.path, text, n_bytes, err);
+    free(text);
+    return status;
+}
+
+const cli_command tokenize_command = {
+    .name = "tokenize",
+    .summary = "Turn standard input into a JSON list of token ids",
+    .usage = "-m MODEL < TEXT",
+    .run = tokenize,
+};
