@@ -32,7 +32,7 @@ static void *data_of(const tensor *t)
 
 static tensor *contiguous(motet_graph *g, tensor *t)
 {
-    return !t || ggml_is_contiguous(t) ? t : ggml_cont(g->ctx, t);
+    return ggml_is_contiguous(t) ? t : ggml_cont(g->ctx, t);
 }
 
 /* Custom ops get no work buffer, so the nodes of a graph share a tensor with a row for each thread. There is one for
@@ -134,10 +134,10 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
     tensor *sources[N_PRODUCT_SOURCES] = {
         [WEIGHT] = weight,
         [X] = ggml_is_quantized(weight->type) ? quantised(g, x) : contiguous(g, x),
-        [HISTORY] = contiguous(g, history),
+        [HISTORY] = history ? contiguous(g, history) : NULL,
         [BIAS] = conv->linear.bias,
         [SLOPE] = conv->slope,
-        [RESIDUAL] = contiguous(g, residual),
+        [RESIDUAL] = residual ? contiguous(g, residual) : NULL,
     };
     settings s = {.n_taps = conv->n_taps, .dilation = conv->dilation};
     int64_t ne[] = {weight->ne[1], x->ne[1], x->ne[2], x->ne[3]};

@@ -66,6 +66,7 @@ static blocking blocking_of(const motet_multiplier *m, const motet_product *p)
     b.panel_bytes = motet_round_up((int64_t)x_bytes(p, b.n_taps * b.depth) * m->panel_rows, MOTET_LINE_BYTES);
     b.n_panels =
         (int)MOTET_MIN((int64_t)(m->block_bytes / b.panel_bytes), motet_ceil_div(p->weights.n_rows, m->panel_rows));
+    b.n_panels = MOTET_MAX(b.n_panels, 1);
     return b;
 }
 
