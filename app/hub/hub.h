@@ -5,6 +5,9 @@
 
 #define HUB_DEFAULT_SONG_MODEL "HeartMuLa/HeartMuLa-oss-3B-happy-new-year"
 #define HUB_DEFAULT_TEXT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+/* What every HeartMuLa language model brings with it. */
+#define HUB_SONG_CODEC "HeartMuLa/HeartCodec-oss-20260123"
+#define HUB_SONG_TOKENIZER "HeartMuLa/HeartMuLaGen"
 
 /* Folders or a file, for motet_model_open's path and its "codec" and "tokenizer" settings. The last two may be NULL. */
 typedef struct {

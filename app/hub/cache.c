@@ -1,0 +1,193 @@
+#include "hub/cache.h"
+
+#include "io/output.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A tokenizer is whole only when each of these is there, or is known not to exist. */
+static const char *const tokenizer_files[] = {"tokenizer.json", "tokenizer_config.json"};
+
+/* ---- Paths ---- */
+
+static char *repo_folder(const char *cache, const char *below, const hub_repo *repo)
+{
+    int owner_length = (int)strcspn(repo->id, "/");
+    return format_text("%s/%smodels--%.*s--%s", cache, below, owner_length, repo->id, repo->id + owner_length + 1);
+}
+
+static char *commit_path(const char *cache, const hub_repo *repo, const char *kind, const char *file_name)
+{
+    char *path = repo_folder(cache, "", repo);
+    append_text(&path, "/%s/%s", kind, repo->commit);
+    if (file_name) append_text(&path, "/%s", file_name);
+    return path;
+}
+
+char *hub_cache_snapshot(const char *cache, const hub_repo *repo, const char *file_name)
+{
+    return commit_path(cache, repo, "snapshots", file_name);
+}
+
+char *hub_cache_blob(const char *cache, const hub_repo *repo, const hub_file *file, const char *suffix)
+{
+    char *path = repo_folder(cache, "", repo);
+    append_text(&path, "/blobs/%s%s", file->hash, suffix);
+    return path;
+}
+
+char *hub_cache_lock(const char *cache, const hub_repo *repo, const hub_file *file)
+{
+    char *path = repo_folder(cache, ".locks/", repo);
+    append_text(&path, "/%s.lock", file->hash);
+    return path;
+}
+
+/* What stands in for a missing pin has a name of its own, so that asking for the pin by name never gives it. */
+static char *ref_path(const char *cache, const hub_repo *repo, const char *revision)
+{
+    char *path = repo_folder(cache, "", repo);
+    append_text(&path, "/refs/%s%s", repo->pinned && same_text(revision, repo->revision) ? "in-place-of-" : "",
+                revision);
+    return path;
+}
+
+int64_t hub_size_of(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode) ? about.st_size : -1;
+}
+
+/* ---- Finding ---- */
+
+static bool has(const char *cache, const hub_repo *repo, const char *kind, const char *file_name)
+{
+    char *path = commit_path(cache, repo, kind, file_name);
+    bool found = hub_size_of(path) >= 0;
+    free(path);
+    return found;
+}
+
+static json_t *load_json(const char *cache, const hub_repo *repo, const char *file_name)
+{
+    char *path = hub_cache_snapshot(cache, repo, file_name);
+    json_t *json = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    free(path);
+    return json;
+}
+
+static bool has_weights(const char *cache, const hub_repo *repo)
+{
+    if (!has(cache, repo, "snapshots", "config.json")) return false;
+    json_t *index = load_json(cache, repo, "model.safetensors.index.json"), *map = json_object_get(index, "weight_map");
+    bool whole = map || has(cache, repo, "snapshots", "model.safetensors");
+    const char *checked = NULL;
+    for (void *at = json_object_iter(map); whole && at; at = json_object_iter_next(map, at)) {
+        const char *shard = json_string_value(json_object_iter_value(at));
+        whole = shard && (same_text(shard, checked) || has(cache, repo, "snapshots", shard));
+        checked = shard;
+    }
+    json_decref(index);
+    return whole;
+}
+
+static bool has_tokenizer(const char *cache, const hub_repo *repo)
+{
+    /* Alone, it needs no chat template. */
+    if (repo->parts == HUB_TOKENIZER) return has(cache, repo, "snapshots", tokenizer_files[0]);
+    for (size_t i = 0; i < COUNT(tokenizer_files); i++)
+        if (!has(cache, repo, "snapshots", tokenizer_files[i]) && !has(cache, repo, ".no_exist", tokenizer_files[i]))
+            return false;
+    return true;
+}
+
+/* Other tools fetch single files, so a snapshot is judged by what it holds. */
+static bool is_whole(const char *cache, hub_repo *repo, const char *commit)
+{
+    if (!hub_is_hex(commit, HUB_COMMIT_DIGITS, HUB_COMMIT_DIGITS)) return false;
+    memcpy(repo->commit, commit, sizeof repo->commit);
+    if (repo->gguf) return has(cache, repo, "snapshots", repo->gguf);
+    json_t *config = load_json(cache, repo, "config.json");
+    hub_repo_configure(repo, config);
+    json_decref(config);
+    if (repo->parts & HUB_WEIGHTS && !has_weights(cache, repo)) return false;
+    return !(repo->parts & HUB_TOKENIZER) || repo->makes_songs || has_tokenizer(cache, repo);
+}
+
+bool hub_cache_find(const char *cache, hub_repo *repo)
+{
+    if (is_whole(cache, repo, repo->revision)) return true;
+    char *path = ref_path(cache, repo, repo->revision), commit[HUB_COMMIT_DIGITS + 1] = "";
+    FILE *ref = fopen(path, "re");
+    free(path);
+    if (!ref) return false;
+    bool has_commit = fgets(commit, sizeof commit, ref);
+    fclose(ref);
+    return has_commit && is_whole(cache, repo, commit);
+}
+
+/* ---- Writing ---- */
+
+motet_status hub_cannot_write(const char *path, motet_error *err)
+{
+    return FAIL(err, MOTET_IO, "cannot write %s: %s; HF_HOME chooses where models are kept", path, strerror(errno));
+}
+
+motet_status hub_make_parents(const char *path, motet_error *err)
+{
+    char *folder = allocated(strdup(path));
+    motet_status status = MOTET_OK;
+    for (char *slash = folder; status == MOTET_OK && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST) status = hub_cannot_write(folder, err);
+        *slash = '/';
+    }
+    free(folder);
+    return status;
+}
+
+motet_status hub_cache_link(const char *cache, const hub_repo *repo, const hub_file *file, motet_error *err)
+{
+    char *path = hub_cache_snapshot(cache, repo, file->name), *blob = hub_cache_blob(cache, repo, file, "");
+    char *fresh = hub_cache_blob(cache, repo, file, ".link"), *target = NULL;
+    for (const char *slash = file->name; (slash = strchr(slash + 1, '/'));) append_text(&target, "../");
+    append_text(&target, "../../blobs/%s", file->hash);
+
+    /* Renamed into place, so that a reader never finds it missing. Where there are no links, the blob itself moves. */
+    motet_status status = hub_make_parents(path, err);
+    unlink(fresh);
+    if (status == MOTET_OK && rename(symlink(target, fresh) == 0 ? fresh : blob, path) != 0)
+        status = hub_cannot_write(path, err);
+    free(target);
+    free(fresh);
+    free(blob);
+    free(path);
+    return status;
+}
+
+/* Frees the path. */
+static motet_status write_note(char *path, const char *text, motet_error *err)
+{
+    output_file *file = NULL;
+    motet_status status = hub_make_parents(path, err);
+    if (status == MOTET_OK) status = output_open(path, &file, err);
+    if (status == MOTET_OK) status = output_write(file, 0, text, strlen(text), err);
+    if (status == MOTET_OK) status = output_commit(file, true, err);
+    output_close(file);
+    free(path);
+    return status;
+}
+
+motet_status hub_cache_finish(const char *cache, const hub_repo *repo, motet_error *err)
+{
+    for (size_t i = 0; i < COUNT(tokenizer_files); i++)
+        if (hub_repo_wants(repo, tokenizer_files[i]) && !has(cache, repo, "snapshots", tokenizer_files[i]))
+            TRY(write_note(commit_path(cache, repo, ".no_exist", tokenizer_files[i]), "", err));
+    if (!same_text(repo->revision, repo->commit) && !same_text(repo->revision, "main"))
+        TRY(write_note(ref_path(cache, repo, repo->revision), repo->commit, err));
+    return repo->is_main ? write_note(ref_path(cache, repo, "main"), repo->commit, err) : MOTET_OK;
+}

@@ -1,0 +1,102 @@
+#include "hub/repo.h"
+
+#include "hub/hub.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_PATH_BYTES = 200, SHORTEST_COMMIT = 7 };
+
+static const struct {
+    const char *id, *commit;
+} pins[] = {
+    {HUB_DEFAULT_SONG_MODEL, "41f6fc68490e11dc43fdabaa6b5767946408c903"},
+    {HUB_SONG_CODEC, "f889dab0532cfa4bf459f2a3367eb6d346b8eeda"},
+    {HUB_SONG_TOKENIZER, "9906b2bcd4598772a32cad4aec0760170fe0d177"},
+    {HUB_DEFAULT_TEXT_MODEL, "12fd25f77366fa6b3b4b768ec3050bf629380bac"},
+};
+
+static const struct {
+    const char *pattern;
+    unsigned parts;
+} wanted[] = {
+    {"config.json", HUB_TOKENIZER | HUB_WEIGHTS}, {"tokenizer.json", HUB_TOKENIZER},
+    {"tokenizer_config.json", HUB_TOKENIZER},     {"special_tokens_map.json", HUB_TOKENIZER},
+    {"chat_template.jinja", HUB_TOKENIZER},       {"gen_config.json", HUB_TOKENIZER},
+    {"generation_config.json", HUB_WEIGHTS},      {"model.safetensors.index.json", HUB_WEIGHTS},
+    {"model.safetensors", HUB_WEIGHTS},           {"model-*.safetensors", HUB_WEIGHTS},
+};
+
+bool hub_is_plain_path(const char *path)
+{
+    size_t length = strspn(path, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./");
+    return length && length <= MAX_PATH_BYTES && !path[length] && !strchr("./", path[0]) && path[length - 1] != '/' &&
+           !strstr(path, "/.") && !strstr(path, "//");
+}
+
+bool hub_is_hex(const char *text, size_t least_digits, size_t most_digits)
+{
+    size_t length = text ? strspn(text, "0123456789abcdef") : 0;
+    return text && !text[length] && length >= least_digits && length <= most_digits;
+}
+
+bool hub_names_commit(const char *revision, const char *commit)
+{
+    return hub_is_hex(revision, SHORTEST_COMMIT, HUB_COMMIT_DIGITS) && !strncmp(revision, commit, strlen(revision));
+}
+
+bool hub_is_weights(const char *file_name)
+{
+    return ends_with(file_name, ".safetensors") || ends_with(file_name, ".gguf");
+}
+
+bool hub_repo_parse(const char *text, hub_repo *repo)
+{
+    const char *at = strchr(text, '@'), *revision = at ? at + 1 : "main";
+    *repo = (hub_repo){.id = allocated(strndup(text, strcspn(text, "@"))), .parts = HUB_TOKENIZER | HUB_WEIGHTS};
+    char *name = strchr(repo->id, '/');
+    if (!name || !hub_is_plain_path(repo->id) || !hub_is_plain_path(revision)) return false;
+
+    char *file = strchr(name + 1, '/');
+    if (file) {
+        if (!ends_with(file, ".gguf")) return false;
+        repo->gguf = allocated(strdup(file + 1));
+        *file = '\0';
+    } else if (hub_is_weights(name) || ends_with(name, ".json")) {
+        return false; /* A file in a folder. */
+    }
+
+    for (size_t i = 0; i < COUNT(pins) && !at && !file; i++) {
+        if (!same_text(repo->id, pins[i].id)) continue;
+        revision = pins[i].commit;
+        repo->pinned = true;
+    }
+    repo->revision = allocated(strdup(revision));
+    repo->makes_songs = !file && !fnmatch("HeartMuLa/HeartMuLa-*", repo->id, 0);
+    return true;
+}
+
+void hub_repo_free(hub_repo *repo)
+{
+    for (size_t i = 0; i < repo->n_files; i++) free(repo->files[i].name);
+    free(repo->files);
+    free(repo->licence);
+    free(repo->gguf);
+    free(repo->revision);
+    free(repo->id);
+}
+
+void hub_repo_configure(hub_repo *repo, const json_t *config)
+{
+    if (!repo->gguf && same_text(member_text(config, "model_type"), "heartmula")) repo->makes_songs = true;
+}
+
+bool hub_repo_wants(const hub_repo *repo, const char *file_name)
+{
+    if (repo->gguf) return same_text(file_name, repo->gguf);
+    if (!hub_is_plain_path(file_name)) return false;
+    for (size_t i = 0; i < COUNT(wanted); i++)
+        if (!fnmatch(wanted[i].pattern, file_name, FNM_PATHNAME)) return repo->parts & wanted[i].parts;
+    return false;
+}

@@ -1,0 +1,48 @@
+/* One repository on the hub, and the files that Motet wants from it. */
+#pragma once
+
+#include "util/util.h"
+
+enum { HUB_COMMIT_DIGITS = 40, HUB_SHA256_DIGITS = 64 };
+
+typedef struct {
+    char *name;
+    char hash[HUB_SHA256_DIGITS + 1]; /* SHA-256 for a large file, else git's SHA-1. It names the file's blob. */
+    int64_t n_bytes;
+    bool stored; /* The cache has it whole. */
+} hub_file;
+
+/* What a folder is wanted for. */
+typedef enum { HUB_TOKENIZER = 1, HUB_WEIGHTS = 2 } hub_part;
+
+typedef struct {
+    char *id;       /* owner/name */
+    char *revision; /* A branch, a tag, or a commit that may be abbreviated. */
+    char *gguf;     /* The one file wanted, or NULL for the parts. */
+    unsigned parts;
+    bool pinned; /* The revision is Motet's choice, not the user's. */
+
+    /* From the cache or the hub. */
+    char commit[HUB_COMMIT_DIGITS + 1];
+    bool makes_songs; /* A HeartMuLa language model, which needs a codec and a tokenizer. */
+
+    /* From the hub, if the cache was not enough. */
+    bool is_main; /* The commit is the newest. */
+    char *licence;
+    hub_file *files;
+    size_t n_files;
+} hub_repo;
+
+/* False if the text cannot be a hub name. Free the repository either way. */
+bool hub_repo_parse(const char *text, hub_repo *repo);
+void hub_repo_free(hub_repo *repo);
+/* Takes what matters from a config.json. */
+void hub_repo_configure(hub_repo *repo, const json_t *config);
+bool hub_repo_wants(const hub_repo *repo, const char *file_name);
+bool hub_is_weights(const char *file_name);
+
+/* Whether a relative path stays below its folder, and means the same in a URL and on a terminal. */
+bool hub_is_plain_path(const char *path);
+bool hub_is_hex(const char *text, size_t least_digits, size_t most_digits);
+/* Whether a revision is a commit's hash or the start of it. */
+bool hub_names_commit(const char *revision, const char *commit);
