@@ -37,15 +37,19 @@ static void end_text(prompt *p)
     p->text.count = 0;
 }
 
-static void put_marker(prompt *p, const char *name)
+static void put_id(prompt *p, int32_t id)
 {
     end_text(p);
-    if (p->status != MOTET_OK) return;
+    if (p->status == MOTET_OK && !MOTET_PUSH(*p->ids, id)) p->status = MOTET_OUT_OF_MEMORY(p->err);
+}
+
+static void put_marker(prompt *p, const char *name)
+{
     int32_t id = motet_token_named(p->tokenizer, name);
-    if (id < 0)
+    if (id >= 0) put_id(p, id);
+    else if (p->status == MOTET_OK)
         p->status = MOTET_FAIL(p->err, MOTET_BAD_MODEL,
                                "the chat template needs %s, which the tokenizer lacks; use --raw", name);
-    else if (!MOTET_PUSH(*p->ids, id)) p->status = MOTET_OUT_OF_MEMORY(p->err);
 }
 
 /* As Python's str.isspace. */
@@ -55,18 +59,14 @@ static bool is_space(int32_t c)
            (c > 0 && utf8proc_category(c) == UTF8PROC_CATEGORY_ZS);
 }
 
-/* Trimmed, if the template does that. */
-static void put_message(prompt *p, const char *message)
+static void put_trimmed(prompt *p, const char *message)
 {
-    size_t n_bytes = strlen(message), start = 0, end = n_bytes;
-    if (mentions(p->template, "| trim") || mentions(p->template, "|trim")) {
-        end = 0;
-        for (size_t at = 0; at < n_bytes;) {
-            if (!is_space(motet_utf8_next(message, n_bytes, &at))) end = at;
-            else if (!end) start = at;
-        }
+    size_t n_bytes = strlen(message), start = 0, end = 0;
+    for (size_t at = 0; at < n_bytes;) {
+        if (!is_space(motet_utf8_next(message, n_bytes, &at))) end = at;
+        else if (!end) start = at;
     }
-    if (end > start) put_bytes(p, message + start, end - start);
+    if (end) put_bytes(p, message + start, end - start);
 }
 
 /* What follows `text`, if that is next; else NULL. */
@@ -135,23 +135,36 @@ static void close_chatml_turn(prompt *p)
 
 static void write_chatml(prompt *p, const char *system, const char *user)
 {
+    if (mentions(p->template, "bos_token")) {
+        int32_t opening = motet_tokenizer_opening(p->tokenizer);
+        if (opening >= 0) put_id(p, opening);
+        else put_marker(p, "<|startoftext|>"); /* LFM's, which its tokenizer leaves to the template. */
+    }
     const char *end = NULL, *fallback = find_default_system(p->template, &end);
     if (system || fallback) {
         open_chatml_turn(p, "system");
-        if (system) put_message(p, system);
+        if (system) put(p, system);
         else put_unescaped(p, fallback, end);
         close_chatml_turn(p);
     }
     open_chatml_turn(p, "user");
-    put_message(p, user);
+    put(p, user);
     close_chatml_turn(p);
     open_chatml_turn(p, "assistant");
 }
 
 /* ---- Llama 3 ---- */
 
+/* From 3.1 on there is always a system turn, which starts with two dates. */
+static bool is_dated(const char *template)
+{
+    return mentions(template, "Cutting Knowledge Date: December 2023") && mentions(template, "Today Date: ");
+}
+
 static bool is_llama3(const char *template)
 {
+    /* Tunes for calling functions build a system turn of their own. */
+    if (!is_dated(template) && mentions(template, "function")) return false;
     return mentions(template, "<|start_header_id|>assistant<|end_header_id|>") && mentions(template, "<|eot_id|>");
 }
 
@@ -165,18 +178,17 @@ static void open_llama3_turn(prompt *p, const char *role)
 
 static void write_llama3(prompt *p, const char *system, const char *user)
 {
-    /* From 3.1 on there is always a system turn. The date is the one that the template falls back on without a clock,
-     * so that a command gives the same answer on any day. */
-    bool dated = mentions(p->template, "Cutting Knowledge Date: December 2023");
+    bool dated = is_dated(p->template);
     put_marker(p, "<|begin_of_text|>");
     if (system || dated) {
         open_llama3_turn(p, "system");
+        /* The date that the templates fall back on, so that a command gives the same answer on any day. */
         if (dated) put(p, "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n");
-        if (system) put_message(p, system);
+        if (system) put_trimmed(p, system);
         put_marker(p, "<|eot_id|>");
     }
     open_llama3_turn(p, "user");
-    put_message(p, user);
+    put_trimmed(p, user);
     put_marker(p, "<|eot_id|>");
     open_llama3_turn(p, "assistant");
 }

@@ -5,7 +5,8 @@
 
 /* What tokenizer.json's ByteLevel step means by use_regex. */
 #define MOTET_GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-#define MOTET_DIGIT_PATTERN "\\p{N}"
+/* And by Digits, which asks Rust and so knows the numbers of Unicode 17. */
+#define MOTET_DIGIT_PATTERN "[\\p{N}\U00011DE0-\U00011DE9\U00016FF4-\U00016FF6]"
 
 enum { MOTET_MAX_PATTERNS = 8 };
 
