@@ -363,8 +363,10 @@ def test_a_refusal_says_so_and_points_to_the_miniature(motet, hub, refusal, word
 
 @pytest.mark.parametrize(
     "path",
-    ["typo", "./a/b", "/no/such", "../a/b", "a/b.gguf", "a/tokenizer.json", "a/b/c", "a/b/", "models/typo", "a b/c"]
-    + [f"{NAME}@../../x", f"{NAME}/../../x.gguf", f"{NAME}@"],
+    [
+        *["typo", "./a/b", "/no/such", "../a/b", "a/b.gguf", "a/tokenizer.json", "a/b/c", "a/b/", "models/typo"],
+        *["a b/c", f"{NAME}@../../x", f"{NAME}/../../x.gguf", f"{NAME}@"],
+    ],
 )
 def test_a_mistyped_path_never_reaches_the_hub(motet, hub, path):
     Path("models").mkdir()

@@ -232,7 +232,7 @@ static void test_gguf_refusals(void **state)
     }
 }
 
-/* ---- Chat. Each expected text is what transformers renders from the template. ---- */
+/* ---- Chat. The templates are the real ones cut down to what tells them apart. ---- */
 
 #define CHATML_TURNS                                                                                                   \
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
