@@ -98,7 +98,7 @@ MOTET_API void motet_engine_on_progress(motet_engine *engine, motet_progress_fn 
 /* Advances every job by one bounded slice, sharing passes among them. Returns MOTET_DONE when none has work left.
  * A job that fails does not fail the step: its last event says so. */
 MOTET_API motet_status motet_engine_step(motet_engine *engine, motet_error *err);
-/* Bytes in use now for "weights", "cache" (keys and values) or "work" (graphs); 0 for any other name. */
+/* Bytes now taken by "weights", "cache" (reserved for keys and values) or "work" (graphs); 0 for any other name. */
 MOTET_API size_t motet_engine_memory(const motet_engine *engine, const char *kind);
 /* Releases work buffers. Models, sequences and jobs stay. */
 MOTET_API void motet_engine_trim(motet_engine *engine);
@@ -114,8 +114,9 @@ typedef struct motet_model motet_model;
  * user's cache. */
 MOTET_API motet_status motet_model_open(motet_engine *engine, const char *path, const motet_params *settings,
                                         motet_model **model, motet_error *err);
-/* JSON with "family", "format", "identity" (the same for every conversion of one source), "weights", "tasks" (an
- * array), "tensors", "parameters", "bytes", "sizes" (an object) and, if users should be told one, "note". Borrowed. */
+/* JSON with "family", "format", "identity" (the same for every conversion of one source), "weights" and, if it has
+ * a codec, "codec-weights" (the main types), "tasks" (an array), "tensors", "parameters", "bytes", "sizes" (an object)
+ * and, if users should be told one, "note". Borrowed. */
 MOTET_API const char *motet_model_describe(const motet_model *model);
 /* Free the model's jobs and sequences first. */
 MOTET_API void motet_model_close(motet_model *model);

@@ -23,6 +23,8 @@ char *motet_os_folder_of(const void *address);
 void *motet_os_pages(size_t n_bytes, bool huge);
 /* Gives back the whole pages within a range. Those of a file read the same afterwards, and others as zeros. */
 void motet_os_release(const void *start, size_t n_bytes);
+/* Brings in a mapped range at once, which is quicker than a fault for each page. */
+void motet_os_prefetch(const void *start, size_t n_bytes);
 void motet_os_unmap(const void *start, size_t n_bytes);
 
 /* ---- Files ---- */

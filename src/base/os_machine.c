@@ -153,6 +153,15 @@ void motet_os_release(const void *start, size_t n_bytes)
     if (n_bytes >= skipped + page) madvise((char *)start + skipped, (n_bytes - skipped) / page * page, MADV_DONTNEED);
 }
 
+void motet_os_prefetch(const void *start, size_t n_bytes)
+{
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+#ifdef MADV_POPULATE_READ
+    if (madvise((char *)start - before, n_bytes + before, MADV_POPULATE_READ) == 0) return;
+#endif
+    madvise((char *)start - before, n_bytes + before, MADV_WILLNEED);
+}
+
 void motet_os_unmap(const void *start, size_t n_bytes)
 {
     if (start) munmap((void *)start, n_bytes);

@@ -1,0 +1,156 @@
+/* What a model family gives the engine, and what it may ask of it. */
+#pragma once
+
+#include "engine/params.h"
+#include "stack/pass.h"
+#include "text/tokenizer.h"
+#include "weights/record.h"
+#include "weights/weights.h"
+
+#include <stdatomic.h>
+
+/* ---- Jobs ---- */
+
+/* A job is a state machine. In each slice the engine calls `advance` until it returns without asking for a pass. Jobs
+ * go through their slices side by side, so those that do the same thing share every pass. */
+typedef struct {
+    const char *name;
+    /* Checks the request and makes job->state. Computes nothing. */
+    motet_status (*start)(motet_job *job, motet_error *err);
+    /* Takes the weights and the room that the job needs. For lack of memory it is tried again once another job has
+     * ended, so it must then hold nothing. */
+    motet_status (*reserve)(motet_job *job, motet_error *err);
+    /* MOTET_DONE at the end. */
+    motet_status (*advance)(motet_job *job, motet_error *err);
+    /* Frees job->state, however far the job got. */
+    void (*stop)(motet_job *job);
+} motet_task;
+
+/* Rows for a stack or else a head. They stay the job's, and must last until `advance` is called again. */
+typedef struct {
+    motet_stack *stack;
+    const motet_head *head;
+    const motet_row *rows;
+    size_t n_rows;
+} motet_request;
+
+typedef struct {
+    motet_event event;
+    size_t payload_at;
+} motet_queued_event;
+
+struct motet_job {
+    motet_model *model;
+    const motet_task *task;
+    motet_params *params;
+    uint64_t seed;
+    motet_trace *trace;
+    motet_source *replay;
+    void *state;
+    motet_request request;
+    const int *bench_args;
+
+    /* The rest is the engine's. */
+    motet_job *next;
+    enum { MOTET_JOB_WAITING, MOTET_JOB_RUNNING, MOTET_JOB_ENDED, MOTET_JOB_READ } phase;
+    atomic_bool is_cancelled;
+    bool is_in_slice, is_blocked, lost_an_event;
+    MOTET_LIST(motet_queued_event) events;
+    MOTET_LIST(char) payloads;
+    size_t n_read;
+    motet_event last;
+    motet_error error;
+};
+
+/* Queues a copy of the event, with its text, codes or samples. A lack of memory ends the job after this call of
+ * `advance`. */
+void motet_job_emit(motet_job *job, motet_event event);
+void motet_job_progress(motet_job *job, const char *stage, double done, double total, const char *unit);
+/* Fails, naming the stage and a remedy, unless every value is finite. */
+motet_status motet_check_finite(const float *values, size_t count, const char *what, const char *setting,
+                                motet_error *err);
+
+/* A slice prefills at most this many positions. */
+enum { MOTET_PREFILL_ROWS = 256 };
+
+/* ---- Models ---- */
+
+/* Something that the backbone API finds by name. One of stack, head and table is set. */
+typedef struct {
+    const char *name;
+    int index;
+    motet_stack *stack;
+    const motet_head *head;
+    const motet_table *table;
+    int n_ids; /* A table's row is the sum for this many ids, each in its own equal share of the table. */
+} motet_part;
+
+typedef struct motet_family motet_family;
+
+struct motet_model {
+    motet_engine *engine;
+    const motet_family *family;
+    void *state; /* The family's own struct. */
+    motet_weights weights;
+    motet_tokenizer *tokenizer;
+    int32_t text_vocab;
+
+    char *path, *description;
+    json_t *sizes, *note;
+    MOTET_LIST(motet_part) parts;
+    bool is_held[MOTET_STAGES]; /* By the backbone API, until the model is closed. */
+    MOTET_LIST(motet_row) rows; /* Scratch for that API. */
+};
+
+/* For a family's `plan`. A lack of memory fails the plan. */
+void motet_model_add_part(motet_model *model, motet_part part);
+void motet_model_add_stack(motet_model *model, motet_stack *stack, int input_width);
+void motet_model_add_size(motet_model *model, const char *name, int64_t size);
+/* One row of a table that sums over `n_ids`; an id of -1 is left out. Fails if one is outside the table. */
+motet_status motet_embed(const motet_table *table, const int32_t *ids, int n_ids, float *row, motet_error *err);
+
+/* ---- Benchmarks ---- */
+
+/* What one slice of a benchmark must do, at the least. */
+typedef struct {
+    double n_bytes;
+    double n_float_ops, n_int8_ops; /* A multiply-add is two. */
+    double amount;                  /* In the case's unit. */
+} motet_work;
+
+typedef struct {
+    const char *name, *rate_unit;
+    const motet_task *task; /* After `n_setup_slices`, each slice is one timed piece of work. */
+    int stage, n_setup_slices;
+    int args[2]; /* The job's bench_args. */
+    motet_work (*count)(const motet_job *job);
+} motet_bench_case;
+
+/* Adds `n_products` multiply-adds with weights of this type. */
+void motet_work_add(motet_work *work, const tensor *weight, double n_products);
+/* Adds a pass of `n_rows` over a stack, from `n_sequences` that hold `n_positions` on average. */
+void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows, int n_sequences, double n_positions);
+
+/* ---- Families ---- */
+
+struct motet_family {
+    const char *name;
+    size_t state_bytes;
+    /* `type` is a folder's "model_type" or a GGUF's architecture, and may be "". */
+    bool (*claims)(const motet_source *source, const char *type);
+    /* Adds the files that belong with the source's path. */
+    motet_status (*gather)(motet_source *source, const motet_params *settings, motet_error *err);
+    /* Reads the config, declares every tensor, and names the parts and sizes. */
+    void (*plan)(motet_model *model, motet_plan *plan, const motet_params *settings);
+    /* Frees what `plan` allocated, however far it got. */
+    void (*clear)(motet_model *model);
+    const motet_task *tasks[4];
+    const char *mark; /* A tensor that tells this family from others, for messages. */
+
+    struct {
+        const char *key, *json;
+    } published[4];                     /* The configs of the model that is benchmarked. */
+    const motet_bench_case *benchmarks; /* Ends with a NULL name. */
+};
+
+extern const motet_family motet_heartmula_family, motet_text_family;

@@ -1,0 +1,13 @@
+/* Reading parameters that were checked when they were set. A name that the task lacks is our own bug. */
+#pragma once
+
+#include "base/error.h"
+
+const char *motet_params_task(const motet_params *params);
+/* A copy of `params`, which must be for this task; or its defaults, for NULL. */
+motet_status motet_params_for(const char *task, const motet_params *params, motet_params **copy, motet_error *err);
+
+/* Of a number, an integer or a flag. */
+double motet_param_number(const motet_params *params, const char *name);
+/* NULL, and a count of 0, if it was not set. */
+const void *motet_param_array(const motet_params *params, const char *name, size_t *count);

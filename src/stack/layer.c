@@ -1,0 +1,122 @@
+#include "stack/layer.h"
+
+static tensor *norm(motet_graph *g, const motet_stack *stack, const motet_norm *weights, tensor *x)
+{
+    return motet_op_norm(g, stack->norm_kind, stack->epsilon, weights, x);
+}
+
+static tensor *norm_if_present(motet_graph *g, const motet_stack *stack, const motet_norm *weights, tensor *x)
+{
+    return weights->gain ? norm(g, stack, weights, x) : x;
+}
+
+/* x: [in, T, B] -> [head_dim, heads, T, B] */
+static tensor *heads(motet_graph *g, const motet_stack *stack, const motet_linear *linear, tensor *x)
+{
+    tensor *y = motet_op_linear(g, linear, x);
+    return ggml_reshape_4d(g->ctx, y, stack->head_dim, y->ne[0] / stack->head_dim, x->ne[1], x->ne[2]);
+}
+
+static tensor *rotate(motet_graph *g, const motet_stack *stack, const motet_rope *rope, tensor *positions, tensor *x)
+{
+    if (rope->pairs == MOTET_ROPE_NONE) return x;
+    if (positions->ne[0] > x->ne[2]) positions = ggml_view_1d(g->ctx, positions, x->ne[2], 0);
+    int mode = rope->pairs == MOTET_ROPE_HALVES ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
+    tensor *factors = rope->is_scaled ? stack->rope_factors : NULL;
+    return ggml_rope_ext(g->ctx, x, positions, factors, (int)x->ne[0], mode, 0, rope->base, 1, 0, 1, 0, 0);
+}
+
+/* Readers take what this returns: that edge is what orders them after the write. The slots are input data, so one
+ * graph serves every position. */
+static tensor *remember(motet_graph *g, tensor *plane, tensor *slots, tensor *rows)
+{
+    tensor *written = ggml_set_rows(g->ctx, plane, rows, slots);
+    motet_graph_add(g, written);
+    return written;
+}
+
+static tensor *self_attend(motet_graph *g, const motet_stack *stack, const motet_layer *layer,
+                           const motet_layer_inputs *in, tensor *x)
+{
+    tensor *k = norm_if_present(g, stack, &layer->k_norm, heads(g, stack, &layer->attention.k, x));
+    tensor *v = heads(g, stack, &layer->attention.v, x);
+    if (in->pool && in->positions->ne[0] > x->ne[1]) {
+        k = ggml_repeat_4d(g->ctx, k, k->ne[0], k->ne[1], in->positions->ne[0], 1);
+        v = ggml_repeat(g->ctx, v, k);
+    }
+    k = rotate(g, stack, &layer->rope, in->positions, k);
+    if (in->pool) {
+        k = remember(g, in->planes[0], in->pool->slots, ggml_permute(g->ctx, k, 0, 2, 1, 3));
+        v = remember(g, in->planes[1], in->pool->slots, ggml_permute(g->ctx, v, 0, 2, 1, 3));
+    }
+    if (in->cache_only) return NULL;
+
+    tensor *q = norm_if_present(g, stack, &layer->q_norm, heads(g, stack, &layer->attention.q, x));
+    q = rotate(g, stack, &layer->rope, in->positions, q);
+    tensor *y = in->pool ? motet_op_attend_pool(g, q, k, v, &in->pool->visibility) : motet_op_attend(g, q, k, v);
+    if (!layer->head_gate.weight) return y;
+    tensor *gate = ggml_sigmoid(g->ctx, motet_op_linear(g, &layer->head_gate, x));
+    gate = ggml_reshape_4d(g->ctx, gate, 1, q->ne[1], q->ne[2], q->ne[3]);
+    return ggml_reshape(g->ctx, ggml_mul(g->ctx, ggml_reshape(g->ctx, y, q), gate), y);
+}
+
+/* A gated, causal convolution of each channel alone. Rows gather their taps, so any mix of sequences can share it. */
+static tensor *convolve(motet_graph *g, const motet_layer *layer, const motet_layer_inputs *in, tensor *x)
+{
+    struct ggml_context *ctx = g->ctx;
+    int64_t width = x->ne[0], n_rows = x->ne[1];
+    tensor *all = motet_op_linear(g, &layer->conv_in, x), *third[3];
+    for (int i = 0; i < 3; i++) third[i] = ggml_view_2d(ctx, all, width, n_rows, all->nb[1], i * width * sizeof(float));
+    tensor *past = remember(g, in->planes[0], in->pool->slots, ggml_mul(ctx, ggml_cont(ctx, third[0]), third[2]));
+    if (in->cache_only) return NULL;
+    tensor *taps = ggml_reshape_3d(ctx, ggml_get_rows(ctx, past, in->pool->taps), width, layer->window, n_rows);
+    taps = ggml_cont(ctx, ggml_transpose(ctx, taps)); /* [window, width, n_rows] */
+    tensor *sums = ggml_sum_rows(ctx, ggml_mul(ctx, taps, layer->conv_taps));
+    return ggml_mul(ctx, ggml_reshape_2d(ctx, sums, width, n_rows), third[1]);
+}
+
+static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const motet_projections *w, tensor *memory,
+                            tensor *x)
+{
+    tensor *q = heads(g, stack, &w->q, x), *k = heads(g, stack, &w->k, memory), *v = heads(g, stack, &w->v, memory);
+    return motet_op_linear(g, &w->out, motet_op_attend(g, q, k, v));
+}
+
+static tensor *feed_forward(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *x)
+{
+    static const struct {
+        enum ggml_unary_op plain;
+        enum ggml_glu_op gated;
+    } forms[] = {[MOTET_SILU] = {GGML_UNARY_OP_SILU, GGML_GLU_OP_SWIGLU},
+                 [MOTET_GELU] = {GGML_UNARY_OP_GELU_ERF, GGML_GLU_OP_GEGLU_ERF},
+                 [MOTET_GELU_TANH] = {GGML_UNARY_OP_GELU, GGML_GLU_OP_GEGLU},
+                 [MOTET_RELU] = {GGML_UNARY_OP_RELU, GGML_GLU_OP_REGLU}};
+    tensor *gate = layer->gate.weight ? motet_op_linear(g, &layer->gate, x) : NULL;
+    tensor *up = motet_op_linear(g, &layer->up, x);
+    tensor *hidden = gate ? ggml_glu_split(g->ctx, gate, up, forms[stack->activation].gated)
+                          : ggml_unary(g->ctx, up, forms[stack->activation].plain);
+    return motet_op_linear(g, &layer->down, hidden);
+}
+
+tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_layer *layer,
+                          const motet_layer_inputs *in, tensor *x)
+{
+    bool attends = layer->mixer == MOTET_MIXER_ATTENTION;
+    tensor *y = norm(g, stack, &layer->mixer_norm, x);
+    y = attends ? self_attend(g, stack, layer, in, y) : convolve(g, layer, in, y);
+    if (in->cache_only) return NULL;
+    if (in->wanted) {
+        x = ggml_get_rows(g->ctx, x, in->wanted);
+        y = ggml_get_rows(g->ctx, y, in->wanted);
+    }
+    y = motet_op_linear(g, attends ? &layer->attention.out : &layer->conv_out, y);
+    x = motet_op_residual(g, x, layer->mixer_gain, norm_if_present(g, stack, &layer->mixer_post_norm, y));
+
+    if (layer->cross.q.weight) {
+        y = cross_attend(g, stack, &layer->cross, in->memory, norm(g, stack, &layer->cross_norm, x));
+        x = motet_op_residual(g, x, NULL, y);
+    }
+
+    y = feed_forward(g, stack, layer, norm(g, stack, &layer->ffn_norm, x));
+    return motet_op_residual(g, x, layer->ffn_gain, norm_if_present(g, stack, &layer->ffn_post_norm, y));
+}

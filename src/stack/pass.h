@@ -1,0 +1,20 @@
+/* Running rows through a stack or a head. */
+#pragma once
+
+#include "stack/stack.h"
+
+/* motet_stack_run, for embeddings that need no projection. */
+motet_status motet_pass(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err);
+/* The same, through the stack's input projection first. */
+motet_status motet_pass_projected(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err);
+/* Fills an empty sequence with `n_copies` of one embedding at positions from 0, for the cost of one row. Attention over
+ * equal values gives that value whatever the weights, so every copy has the same state. The stack must be all
+ * unwindowed attention. `hidden` may be NULL. */
+motet_status motet_pass_copies(motet_sequence *sequence, const float *embedding, int32_t n_copies, float *hidden,
+                               motet_error *err);
+void motet_pass_scratch_free(struct motet_pass_scratch *scratch);
+
+/* From each row's embedding to its hidden. */
+motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_t n_rows, motet_error *err);
+
+bool motet_all_finite(const float *values, size_t count);

@@ -1,0 +1,126 @@
+#include "stack/sequence.h"
+
+#include <string.h>
+
+/* A fork reserves as if it shared nothing, so that any sequence may be cleared or freed at any time. */
+static int pages_to_reserve(const motet_pool *pool, int32_t capacity)
+{
+    int64_t n_pages = motet_ceil_div(capacity, MOTET_PAGE_CELLS);
+    int64_t in_window = motet_ceil_div(pool->window + MOTET_PASS_ROWS, MOTET_PAGE_CELLS) + 1;
+    return (int)(pool->window ? MOTET_MIN(n_pages, in_window) : n_pages);
+}
+
+motet_status motet_sequence_new(motet_stack *stack, size_t capacity, motet_sequence **sequence, motet_error *err)
+{
+    *sequence = NULL;
+    if (capacity < 1 || capacity > (size_t)stack->context)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a sequence of the %s holds 1 to %d rows, not %zu", stack->name,
+                          stack->context, capacity);
+    for (int i = 0; i < stack->n_layers; i++) motet_pool_index(stack, &stack->layers[i]);
+    motet_sequence *made = motet_alloc(1, sizeof *made);
+    if (!made) return MOTET_OUT_OF_MEMORY(err);
+    *made = (motet_sequence){.stack = stack, .capacity = (int32_t)capacity};
+    motet_status status = MOTET_OK;
+    for (int i = 0; i < stack->n_pools && status == MOTET_OK; i++) {
+        motet_holding *holding = &made->holdings[i];
+        int limit = pages_to_reserve(&stack->pools[i], made->capacity);
+        holding->pages = motet_alloc(limit, sizeof *holding->pages);
+        status = holding->pages ? motet_pool_reserve(stack, &stack->pools[i], limit, err) : MOTET_OUT_OF_MEMORY(err);
+        if (status == MOTET_OK) holding->limit = limit;
+    }
+    if (status == MOTET_OK) *sequence = made;
+    else motet_sequence_free(made);
+    return status;
+}
+
+void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past)
+{
+    motet_stack *stack = sequence->stack;
+    motet_sequence_clear(sequence);
+    sequence->length = past->length;
+    for (int i = 0; i < stack->n_pools; i++) {
+        motet_pool *pool = &stack->pools[i];
+        const motet_holding *theirs = &past->holdings[i];
+        motet_holding *ours = &sequence->holdings[i];
+        ours->first = theirs->first;
+        for (; ours->count < theirs->count; ours->count++) {
+            int32_t page = theirs->pages[ours->count];
+            /* A full page is never written again. The last one still is, by both. */
+            bool is_full = (theirs->first + ours->count + 1) * MOTET_PAGE_CELLS <= past->length;
+            ours->pages[ours->count] = is_full ? page : motet_pool_take(pool);
+            if (is_full) pool->n_holders[page]++;
+            else motet_pool_copy_page(stack, pool, page, ours->pages[ours->count]);
+        }
+    }
+}
+
+motet_status motet_sequence_fork(const motet_sequence *sequence, size_t capacity, motet_sequence **fork,
+                                 motet_error *err)
+{
+    *fork = NULL;
+    if (capacity < (size_t)sequence->length)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a fork's capacity counts the %d rows that it begins with; %zu is less",
+                          sequence->length, capacity);
+    MOTET_TRY(motet_sequence_new(sequence->stack, capacity, fork, err));
+    motet_sequence_adopt(*fork, sequence);
+    return MOTET_OK;
+}
+
+size_t motet_sequence_length(const motet_sequence *sequence)
+{
+    return (size_t)sequence->length;
+}
+
+size_t motet_sequence_capacity(const motet_sequence *sequence)
+{
+    return (size_t)sequence->capacity;
+}
+
+static void give_back_first(motet_sequence *sequence, int pool, int n_pages)
+{
+    motet_holding *holding = &sequence->holdings[pool];
+    if (n_pages <= 0) return;
+    for (int i = 0; i < n_pages; i++)
+        motet_pool_give_back(sequence->stack, &sequence->stack->pools[pool], holding->pages[i]);
+    holding->first += n_pages;
+    holding->count -= n_pages;
+    memmove(holding->pages, holding->pages + n_pages, holding->count * sizeof *holding->pages);
+}
+
+void motet_sequence_shed(motet_sequence *sequence)
+{
+    for (int i = 0; i < sequence->stack->n_pools; i++) {
+        int32_t start = motet_window_start(&sequence->stack->pools[i], sequence->length);
+        give_back_first(sequence, i, start / MOTET_PAGE_CELLS - sequence->holdings[i].first);
+    }
+}
+
+void motet_sequence_extend(motet_sequence *sequence)
+{
+    if (sequence->length++ % MOTET_PAGE_CELLS) return;
+    for (int i = 0; i < sequence->stack->n_pools; i++) {
+        motet_holding *holding = &sequence->holdings[i];
+        GGML_ASSERT(holding->count < holding->limit);
+        holding->pages[holding->count++] = motet_pool_take(&sequence->stack->pools[i]);
+    }
+}
+
+void motet_sequence_clear(motet_sequence *sequence)
+{
+    for (int i = 0; i < sequence->stack->n_pools; i++) {
+        give_back_first(sequence, i, sequence->holdings[i].count);
+        sequence->holdings[i].first = 0;
+    }
+    sequence->length = 0;
+}
+
+void motet_sequence_free(motet_sequence *sequence)
+{
+    if (!sequence) return;
+    motet_sequence_clear(sequence);
+    for (int i = 0; i < sequence->stack->n_pools; i++) {
+        motet_pool_unreserve(sequence->stack, &sequence->stack->pools[i], sequence->holdings[i].limit);
+        motet_free(sequence->holdings[i].pages);
+    }
+    motet_free(sequence);
+}

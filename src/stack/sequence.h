@@ -1,0 +1,37 @@
+/* A sequence: the pages that it holds in each of its stack's pools. */
+#pragma once
+
+#include "stack/pool.h"
+
+typedef struct {
+    int32_t *pages; /* pages[i] holds rows (first + i) * 64 onwards. */
+    int first, count;
+    int limit; /* What it has reserved. */
+} motet_holding;
+
+struct motet_sequence {
+    motet_stack *stack;
+    int32_t length, capacity;
+    motet_holding holdings[MOTET_POOLS];
+    struct {
+        int32_t length, furthest_seen, page_offset;
+    } pass; /* Notes that a pass makes as it goes through its rows. */
+};
+
+/* Makes a sequence of the same stack, with room enough, into a fork of `past`. */
+void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past);
+/* Gives back the pages that have left their window. */
+void motet_sequence_shed(motet_sequence *sequence);
+/* Adds a row, and takes the pages that it needs. At most MOTET_PASS_ROWS between sheddings, if there are windows. */
+void motet_sequence_extend(motet_sequence *sequence);
+
+static inline int32_t motet_holding_cell(const motet_holding *holding, int32_t row)
+{
+    return holding->pages[row / MOTET_PAGE_CELLS - holding->first] * MOTET_PAGE_CELLS + row % MOTET_PAGE_CELLS;
+}
+
+/* The first row that `row` may see in a pool. */
+static inline int32_t motet_window_start(const motet_pool *pool, int32_t row)
+{
+    return pool->window ? MOTET_MAX(0, row + 1 - pool->window) : 0;
+}

@@ -1,0 +1,115 @@
+/* Declaring a stack's tensors. */
+#include "stack/stack.h"
+
+#include "stack/pass.h"
+
+#include <math.h>
+#include <stdio.h>
+
+bool motet_stack_plan(motet_stack *stack, motet_plan *plan, const motet_layer *like)
+{
+    stack->stage = plan->stage;
+    if (stack->head_dim < 2 || stack->head_dim % 2 || stack->head_dim > 1024 || stack->n_heads % stack->n_kv_heads)
+        motet_plan_fail(plan, MOTET_BAD_MODEL,
+                        "%s: the config gives the %s %d heads of %d values on %d key heads; the size must be even and "
+                        "at most 1024, and the key heads must divide the heads",
+                        plan->source->path, stack->name, stack->n_heads, stack->head_dim, stack->n_kv_heads);
+    if (plan->status != MOTET_OK) return false;
+    stack->layers = motet_alloc(stack->n_layers, sizeof *stack->layers);
+    if (!stack->layers) plan->status = MOTET_OUT_OF_MEMORY(&plan->error);
+    for (int i = 0; stack->layers && i < stack->n_layers; i++) stack->layers[i] = *like;
+    return stack->layers;
+}
+
+void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
+                       int n_out, motet_precision precision)
+{
+    if (!theirs) return;
+    char our_bias[GGML_MAX_NAME], their_name[128];
+    snprintf(their_name, sizeof their_name, "%s.weight", theirs);
+    motet_plan_matrix(plan, &linear->weight, name, their_name, n_in, n_out, precision);
+    snprintf(our_bias, sizeof our_bias, "%s.bias", name);
+    snprintf(their_name, sizeof their_name, "%s.bias", theirs);
+    if (motet_plan_has(plan, our_bias, their_name)) motet_plan_vector(plan, &linear->bias, our_bias, their_name, n_out);
+}
+
+static void plan_norm(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
+{
+    if (theirs) motet_plan_vector(plan, &norm->gain, name, theirs, width);
+}
+
+void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *plan, const motet_layer_names *names)
+{
+    int width = stack->width, all_heads = stack->n_heads * stack->head_dim;
+    int kv_heads = stack->n_kv_heads * stack->head_dim;
+    plan_norm(&layer->mixer_norm, plan, "mixer_norm", names->mixer_norm, width);
+    if (layer->mixer == MOTET_MIXER_ATTENTION) {
+        motet_linear_plan(&layer->attention.q, plan, "q", names->q, width, all_heads, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->attention.k, plan, "k", names->k, width, kv_heads, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->attention.v, plan, "v", names->v, width, kv_heads, MOTET_ANY_BITS);
+        plan_norm(&layer->q_norm, plan, "q_norm", names->q_norm, stack->head_dim);
+        plan_norm(&layer->k_norm, plan, "k_norm", names->k_norm, stack->head_dim);
+        motet_linear_plan(&layer->head_gate, plan, "head_gate", names->head_gate, width, stack->n_heads, MOTET_8_BITS);
+        motet_linear_plan(&layer->attention.out, plan, "out", names->out, all_heads, width, MOTET_ANY_BITS);
+    } else {
+        motet_linear_plan(&layer->conv_in, plan, "conv_in", names->conv_in, width, 3 * width, MOTET_ANY_BITS);
+        motet_plan_matrix(plan, &layer->conv_taps, "conv_taps", names->conv_taps, layer->window, width, MOTET_32_BITS);
+        motet_linear_plan(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, MOTET_ANY_BITS);
+    }
+    plan_norm(&layer->mixer_post_norm, plan, "mixer_post_norm", names->mixer_post_norm, width);
+    plan_norm(&layer->ffn_norm, plan, "ffn_norm", names->ffn_norm, width);
+    motet_linear_plan(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, MOTET_ANY_BITS);
+    motet_linear_plan(&layer->up, plan, "up", names->up, width, stack->ffn_width, MOTET_ANY_BITS);
+    motet_linear_plan(&layer->down, plan, "down", names->down, stack->ffn_width, width, MOTET_ANY_BITS);
+    plan_norm(&layer->ffn_post_norm, plan, "ffn_post_norm", names->ffn_post_norm, width);
+}
+
+/* args: base, then a motet_rope_scaling. */
+static motet_status make_rope_factors(const motet_recipe *recipe, motet_device *cpu, float *factors, motet_error *err)
+{
+    (void)cpu, (void)err;
+    const double *args = recipe->args;
+    motet_rope_scaling scaling = {args[1], args[2], args[3], args[4]};
+    for (int64_t i = 0; i < recipe->width; i++) {
+        double n_turns = scaling.trained_context * pow(args[0], -(double)i / (double)recipe->width) / (2 * M_PI);
+        double kept = n_turns <= scaling.low_band ? 0
+                      : n_turns >= scaling.high_band
+                          ? 1
+                          : (n_turns - scaling.low_band) / (scaling.high_band - scaling.low_band);
+        factors[i] = (float)(1 / ((1 - kept) / scaling.factor + kept));
+    }
+    return MOTET_OK;
+}
+
+void motet_rope_plan(motet_stack *stack, motet_plan *plan, double base, motet_rope_scaling scaling)
+{
+    double *args =
+        motet_plan_derive(plan, &stack->rope_factors, "rope", stack->head_dim / 2, 1, MOTET_32_BITS, make_rope_factors)
+            ->args;
+    args[0] = base;
+    args[1] = scaling.factor;
+    args[2] = scaling.low_band;
+    args[3] = scaling.high_band;
+    args[4] = scaling.trained_context;
+}
+
+void motet_stack_cost(const motet_stack *stack, double *n_bytes, double *n_products)
+{
+    *n_bytes = *n_products = 0;
+    for (const motet_layer *l = stack->layers; l < stack->layers + stack->n_layers; l++) {
+        const motet_linear parts[] = {l->attention.q, l->attention.k, l->attention.v, l->attention.out,
+                                      l->head_gate,   l->conv_in,     l->conv_out,    l->gate,
+                                      l->up,          l->down};
+        for (size_t i = 0; i < MOTET_COUNT(parts); i++) {
+            if (!parts[i].weight) continue;
+            *n_bytes += (double)ggml_nbytes(parts[i].weight);
+            *n_products += (double)ggml_nelements(parts[i].weight);
+        }
+    }
+}
+
+void motet_stack_clear(motet_stack *stack)
+{
+    motet_pass_scratch_free(stack->scratch);
+    motet_free(stack->layers);
+}

@@ -1,0 +1,113 @@
+/* The one transformer: a table of layers, with the pools that hold what its sequences remember. */
+#pragma once
+
+#include "compute/buffer.h"
+#include "compute/ops.h"
+#include "weights/plan.h"
+
+#include <motet/backbone.h>
+
+enum {
+    MOTET_PASS_ROWS = 512,  /* The most rows in one graph; a longer pass is cut. */
+    MOTET_SPAN_CELLS = 256, /* A mask covers a multiple of this, so that a graph serves many steps. */
+    MOTET_POOLS = 4
+};
+
+typedef enum { MOTET_MIXER_ATTENTION, MOTET_MIXER_CONVOLUTION } motet_mixer;
+typedef enum { MOTET_ROPE_NONE, MOTET_ROPE_NEIGHBOURS, MOTET_ROPE_HALVES } motet_rope_pairs;
+typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU } motet_activation;
+
+typedef struct {
+    motet_rope_pairs pairs;
+    float base;
+    bool is_scaled; /* By the stack's rope_factors. */
+} motet_rope;
+
+typedef struct {
+    motet_linear q, k, v, out;
+} motet_projections;
+
+/* A part is present if its tensor is, apart from the two norms that every layer has. */
+typedef struct {
+    motet_mixer mixer;
+    int window; /* How many rows it sees, its own included; 0 for all. A convolution's number of taps. */
+    motet_rope rope;
+
+    motet_norm mixer_norm, mixer_post_norm;
+    tensor *mixer_gain; /* [width]: scales what the mixer adds */
+    motet_projections attention;
+    motet_norm q_norm, k_norm; /* [head_dim] */
+    motet_linear head_gate;    /* [width, heads]: scales each head by a sigmoid */
+    motet_linear conv_in, conv_out;
+    tensor *conv_taps; /* [window, width], the earliest tap first */
+
+    motet_norm cross_norm;
+    motet_projections cross;
+
+    motet_norm ffn_norm, ffn_post_norm;
+    tensor *ffn_gain;
+    motet_linear gate, up, down;
+} motet_layer;
+
+/* One product, on a stage's device: logits, or a projection. */
+typedef struct {
+    motet_stage *stage;
+    motet_linear linear;
+} motet_head;
+
+/* Pages of 64 cells for the layers of one mixer and window. A cell holds one row's keys and values, or its input to a
+ * convolution: that way a convolution's state forks like any other. */
+typedef struct {
+    motet_mixer mixer;
+    int window;
+    motet_buffer buffer;
+    tensor **planes; /* [2 * n_layers]: each layer's K and V, [head_dim, cells, kv_heads], or its [width, cells] */
+    int32_t *n_holders;
+    int n_pages, n_reserved, n_held;
+    bool is_spoilt; /* A pass gave NaN, which no mask cancels: from then on, pages are zeroed as they come free. */
+} motet_pool;
+
+struct motet_stack {
+    const char *name;
+    motet_stage *stage;
+    int width, ffn_width, n_heads, n_kv_heads, head_dim, n_layers, context;
+    motet_norm_kind norm_kind;
+    float epsilon;
+    motet_activation activation;
+    motet_layer *layers;
+    tensor *rope_factors; /* [head_dim / 2]: divides each frequency */
+    motet_norm final_norm;
+    motet_head input; /* If it has a weight, the public API applies it to each embedding first. */
+
+    motet_pool pools[MOTET_POOLS];
+    int n_pools;
+    struct motet_pass_scratch *scratch;
+};
+
+/* A source's names for the tensors of a layer, less ".weight" on matrices. NULL for the parts that it lacks. */
+typedef struct {
+    const char *mixer_norm, *mixer_post_norm, *q, *k, *v, *out, *q_norm, *k_norm, *head_gate;
+    const char *conv_in, *conv_taps, *conv_out;
+    const char *ffn_norm, *ffn_post_norm, *gate, *up, *down;
+} motet_layer_names;
+
+/* Gives a stack whose sizes are set its layers, each a copy of `like`. False if the plan has failed. */
+bool motet_stack_plan(motet_stack *stack, motet_plan *plan, const motet_layer *like);
+/* Declares a layer's tensors in the plan's scope. Biases are taken where the source has them. */
+void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *plan, const motet_layer_names *names);
+/* NAME and THEIRS.weight; NAME.bias and THEIRS.bias if the source has it. */
+void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
+                       int n_out, motet_precision precision);
+
+/* Slows RoPE's low frequencies as Llama 3 does. With both bands infinite, it slows them all alike. */
+typedef struct {
+    double factor, low_band, high_band, trained_context;
+} motet_rope_scaling;
+
+/* Declares the stack's rope_factors in the plan's scope. */
+void motet_rope_plan(motet_stack *stack, motet_plan *plan, double base, motet_rope_scaling scaling);
+
+/* What the layers' matrices come to: the bytes that a pass reads, and the multiply-adds that a row costs. */
+void motet_stack_cost(const motet_stack *stack, double *n_bytes, double *n_products);
+/* Free its sequences first. */
+void motet_stack_clear(motet_stack *stack);

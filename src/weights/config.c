@@ -1,0 +1,88 @@
+#include "weights/config.h"
+
+#include "weights/gguf_keys.h"
+
+#include <stdio.h>
+
+motet_config motet_config_open(motet_plan *plan, const char *side_file)
+{
+    motet_config config = {.plan = plan, .origin = side_file};
+    if (plan->status == MOTET_OK) plan->status = motet_source_json(plan->source, side_file, &config.json, &plan->error);
+    if (config.json) config.origin = motet_source_side_file(plan->source, side_file)->origin;
+    return config;
+}
+
+motet_config motet_config_part(const motet_config *config, const char *key)
+{
+    motet_config part = *config;
+    const json_t *json = json_object_get(config->json, key);
+    part.json = json_is_object(json) ? json : NULL;
+    return part;
+}
+
+/* NaN for what is not a number. */
+static double number_in(const json_t *json)
+{
+    return json_is_number(json) ? json_number_value(json) : json_is_boolean(json) ? (double)json_is_true(json) : NAN;
+}
+
+static double look_up(const motet_config *config, const char *key, double fallback)
+{
+    if (!config->gguf_prefix) {
+        const json_t *json = json_object_get(config->json, key);
+        return json && !json_is_null(json) ? number_in(json) : fallback;
+    }
+    char full[256];
+    snprintf(full, sizeof full, "%s.%s", config->gguf_prefix, key);
+    double value = gguf_find_key(config->plan->source->gguf, full) < 0 ? fallback : NAN;
+    motet_gguf_number(config->plan->source->gguf, full, &value);
+    return value;
+}
+
+static double checked(const motet_config *config, const char *key, double value, bool whole, double min, double max)
+{
+    if (value >= min && value <= max && (!whole || value == floor(value))) return value;
+    motet_plan_fail(config->plan, MOTET_BAD_MODEL, "%s: %s must be a %snumber from %.10g to %.10g", config->origin, key,
+                    whole ? "whole " : "", min, max);
+    return min;
+}
+
+double motet_config_number(const motet_config *config, const char *key, double fallback, double min, double max)
+{
+    return checked(config, key, look_up(config, key, fallback), false, min, max);
+}
+
+int motet_config_int(const motet_config *config, const char *key, double fallback, int min, int max)
+{
+    return (int)checked(config, key, look_up(config, key, fallback), true, min, max);
+}
+
+int motet_config_ints(const motet_config *config, const char *key, int *values, int limit, int min, int max)
+{
+    const json_t *list = json_object_get(config->json, key);
+    if (!json_is_array(list)) {
+        if (look_up(config, key, INFINITY) == INFINITY) return 0;
+        values[0] = motet_config_int(config, key, MOTET_NEEDED, min, max);
+        return 1;
+    }
+    if (json_array_size(list) > (size_t)limit)
+        motet_plan_fail(config->plan, MOTET_BAD_MODEL, "%s: %s has over %d entries", config->origin, key, limit);
+    int count = (int)MOTET_MIN(json_array_size(list), (size_t)limit);
+    for (int i = 0; i < count; i++)
+        values[i] = (int)checked(config, key, number_in(json_array_get(list, i)), true, min, max);
+    return count;
+}
+
+const char *motet_config_text(const motet_config *config, const char *key, const char *fallback)
+{
+    char full[256];
+    snprintf(full, sizeof full, "%s.%s", config->gguf_prefix ? config->gguf_prefix : "", key);
+    const char *text = config->gguf_prefix ? motet_gguf_string(config->plan->source->gguf, full)
+                                           : json_string_value(json_object_get(config->json, key));
+    return text ? text : fallback;
+}
+
+void motet_config_require(const motet_config *config, bool condition, const char *rule)
+{
+    if (!condition) motet_plan_fail(config->plan, MOTET_BAD_MODEL, "%s: %s", config->origin, rule);
+}
