@@ -1,5 +1,7 @@
 #include "hub/client.h"
 
+#include "cli/console.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,16 +25,9 @@ motet_status hub_client_report(const hub_client *client, motet_error *err)
     return go_on ? MOTET_OK : CANCELLED(err);
 }
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 motet_status hub_client_wait(const hub_client *client, double seconds, motet_error *err)
 {
-    for (double end = now_seconds() + seconds; now_seconds() < end;) {
+    for (double end = console_seconds() + seconds; console_seconds() < end;) {
         TRY(hub_client_report(client, err));
         nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     }
@@ -75,7 +70,7 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *user)
     hub_request *request = a->request;
     char line[256];
     snprintf(line, sizeof line, "%.*s", (int)(size * count), bytes);
-    a->heard_at = now_seconds();
+    a->heard_at = console_seconds();
 
     const char *hash = header_value(line, "x-linked-etag:"), *n_bytes = header_value(line, "x-linked-size:");
     a->linked_hash |= hash != NULL;
@@ -99,7 +94,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *user)
     a->status = request->take(request->user, request->offset, bytes, size * count, a->err);
     if (a->status != MOTET_OK) return 0;
     request->offset += (int64_t)(size * count);
-    a->heard_at = now_seconds();
+    a->heard_at = console_seconds();
     return size * count;
 }
 
@@ -109,7 +104,7 @@ static int on_tick(void *user, curl_off_t n_expected, curl_off_t n_received, cur
     (void)n_expected, (void)n_received, (void)n_to_send, (void)n_sent;
     attempt *a = user;
     if (a->status == MOTET_OK) a->status = hub_client_report(a->client, a->err);
-    a->stalled = now_seconds() - a->heard_at > a->client->settings.stall_seconds;
+    a->stalled = console_seconds() - a->heard_at > a->client->settings.stall_seconds;
     return a->status != MOTET_OK || a->stalled;
 }
 
@@ -136,6 +131,8 @@ static void open_connection(hub_client *client)
 #else
     curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
 #endif
+    /* Under HTTP/2 a stalled connection would outlive its transfer, and serve the next try. */
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -211,7 +208,7 @@ motet_status hub_client_send(hub_client *client, hub_request *request, motet_err
     if (!client->curl) open_connection(client);
     int64_t furthest = request->offset;
     for (int n_failed = 0;;) {
-        attempt a = {.client = client, .request = request, .heard_at = now_seconds(), .err = err};
+        attempt a = {.client = client, .request = request, .heard_at = console_seconds(), .err = err};
         CURLcode result = perform(&a);
         if (a.status != MOTET_OK || result == CURLE_OK) return a.status;
 

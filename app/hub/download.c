@@ -1,5 +1,6 @@
 #include "hub/download.h"
 
+#include "cli/console.h"
 #include "hub/cache.h"
 
 #include <errno.h>
@@ -76,23 +77,34 @@ static void close_blob(blob *b)
 
 /* ---- What the cache has ---- */
 
+/* A cache without links has its files in the snapshots, and no blobs. */
+static char *stored_path(const hub_client *client, const hub_repo *repo, const hub_file *file)
+{
+    char *path = hub_cache_blob(client->settings.cache, repo, file, "");
+    if (hub_size_of(path) >= 0) return path;
+    free(path);
+    return hub_cache_snapshot(client->settings.cache, repo, file->name);
+}
+
+bool hub_seems_stored(const hub_client *client, const hub_repo *repo, const hub_file *file)
+{
+    char *path = stored_path(client, repo, file);
+    bool stored = hub_size_of(path) == file->n_bytes;
+    free(path);
+    return stored;
+}
+
 motet_status hub_check_stored(hub_client *client, const hub_repo *repo, hub_file *file, motet_error *err)
 {
-    const char *cache = client->settings.cache;
-    char *path = hub_cache_blob(cache, repo, file, "");
-    if (hub_size_of(path) < 0) { /* A cache without links has no blobs. */
-        free(path);
-        path = hub_cache_snapshot(cache, repo, file->name);
+    char *path = stored_path(client, repo, file);
+    blob b = {.client = client, .file = file, .descriptor = open(path, O_RDONLY | O_CLOEXEC)};
+    motet_status status = b.descriptor >= 0 ? hash_what_is_there(&b, err)
+                                            : FAIL(err, MOTET_IO, "cannot read %s: %s", path, strerror(errno));
+    if (status == MOTET_OK && !is_right(&b)) {
+        file->stored = false;
+        unlink(path);
     }
-    file->stored = hub_size_of(path) == file->n_bytes;
-    motet_status status = MOTET_OK;
-    if (file->stored && client->options->refresh) {
-        blob b = {.client = client, .file = file, .descriptor = open(path, O_RDONLY | O_CLOEXEC)};
-        status = hash_what_is_there(&b, err);
-        file->stored = status == MOTET_OK && is_right(&b);
-        close_blob(&b);
-        if (status == MOTET_OK && !file->stored) unlink(path);
-    }
+    close_blob(&b);
     free(path);
     return status;
 }
@@ -132,17 +144,26 @@ static motet_status take(void *user, int64_t offset, const char *bytes, size_t n
     return MOTET_OK;
 }
 
+/* Fails only if the bytes cannot be had. Bytes that are wrong are for the hash to find. */
+static motet_status receive_rest(blob *b, const char *route, motet_error *err)
+{
+    /* An answer with no length can end early and look whole, so ask again while that brings more. */
+    for (int64_t n_before = -1; n_before < b->n_hashed && b->n_hashed < b->file->n_bytes;) {
+        n_before = b->n_hashed;
+        hub_request request = {.route = route, .take = take, .user = b, .resumable = true, .offset = b->n_hashed};
+        motet_status status = hub_client_send(b->client, &request, err);
+        bool range_refused = request.code == 416;
+        if (status != MOTET_OK) return b->too_long || range_refused ? MOTET_OK : status;
+    }
+    return MOTET_OK;
+}
+
 /* A wrong hash is put down to the part that was there, or to bad luck, once. */
 static motet_status complete(blob *b, const char *route, motet_error *err)
 {
     TRY(hash_what_is_there(b, err));
     for (int round = 0; round < 2; round++) {
-        if (b->n_hashed < b->file->n_bytes) {
-            hub_request request = {.route = route, .take = take, .user = b, .resumable = true, .offset = b->n_hashed};
-            motet_status status = hub_client_send(b->client, &request, err);
-            bool range_refused = request.code == 416;
-            if (status != MOTET_OK && !b->too_long && !range_refused) return status;
-        }
+        TRY(receive_rest(b, route, err));
         if (is_right(b)) return fsync(b->descriptor) == 0 ? MOTET_OK : hub_cannot_write(b->path, err);
         TRY(start_again(b, err));
     }
@@ -180,7 +201,7 @@ static motet_status lock(hub_client *client, const char *path, const hub_file *f
         bool busy = flock(*descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
         if (!busy && fstat(*descriptor, &about) == 0 && about.st_nlink) return MOTET_OK;
         close(*descriptor);
-        if (!told) fprintf(stderr, "\nWaiting for another program that is downloading %s\n", file->name);
+        if (!told) console_note("Waiting for another program that is downloading %s", file->name);
         TRY(hub_client_wait(client, 0.1, err));
     }
 }

@@ -1,5 +1,6 @@
 #include "hub/hub.h"
 
+#include "cli/console.h"
 #include "hub/cache.h"
 #include "hub/download.h"
 #include "hub/listing.h"
@@ -79,14 +80,22 @@ static void begin(hub_client *client, const char *activity, int64_t n_total)
     client->n_total = n_total;
 }
 
+/* Only a refresh reads what is stored. */
 static motet_status count_missing(plan *p, int64_t *n_missing, motet_error *err)
 {
-    begin(&p->client, "checking", 0);
-    for (int role = 0; role < N_ROLES; role++) p->client.n_total += size_of_repo(&p->repos[role]);
+    hub_client *client = &p->client;
+    begin(client, "checking", 0);
     for (hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++) {
         for (size_t i = 0; i < repo->n_files; i++) {
-            TRY(hub_check_stored(&p->client, repo, &repo->files[i], err));
-            *n_missing += hub_bytes_missing(&p->client, repo, &repo->files[i]);
+            repo->files[i].stored = hub_seems_stored(client, repo, &repo->files[i]);
+            if (repo->files[i].stored) client->n_total += repo->files[i].n_bytes;
+        }
+    }
+    for (hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++) {
+        for (size_t i = 0; i < repo->n_files; i++) {
+            hub_file *file = &repo->files[i];
+            if (file->stored && client->options->refresh) TRY(hub_check_stored(client, repo, file, err));
+            *n_missing += hub_bytes_missing(client, repo, file);
         }
     }
     return MOTET_OK;
@@ -98,8 +107,8 @@ static void announce(const plan *p)
 {
     for (const hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++)
         if (repo->n_files)
-            fprintf(stderr, "%s (revision %.7s): %s, licence %s\n", repo->id, repo->commit,
-                    in_words(size_of_repo(repo)).text, repo->licence);
+            console_note("%s (revision %.7s): %s, licence %s", repo->id, repo->commit,
+                         in_words(size_of_repo(repo)).text, repo->licence);
 }
 
 static motet_status check_space(const char *cache, int64_t n_needed, motet_error *err)
@@ -136,7 +145,7 @@ static motet_status fetch_all(plan *p, motet_error *err)
     if (n_missing) {
         TRY(check_space(client->settings.cache, n_missing, err));
         if (!client->options->quiet)
-            fprintf(stderr, "Downloading %s into %s\n", in_words(n_missing).text, client->settings.cache);
+            console_note("Downloading %s into %s", in_words(n_missing).text, client->settings.cache);
     }
     begin(client, "downloading", n_missing);
     for (hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++)

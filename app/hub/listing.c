@@ -1,5 +1,7 @@
 #include "hub/listing.h"
 
+#include "cli/console.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,8 +44,8 @@ static motet_status resolve(hub_client *client, hub_repo *repo, json_t **info, m
     }
     motet_status status = ask_revision(client, repo, repo->revision, info, err);
     if (status != MOTET_BAD_INPUT || !repo->pinned || !*info) return status;
-    fprintf(stderr, "The hub lacks revision %.7s of %s, which Motet was made for. Taking its newest, %.7s.\n",
-            repo->revision, repo->id, repo->commit);
+    console_warn("The hub lacks revision %.7s of %s, which Motet was made for. Taking its newest, %.7s.",
+                 repo->revision, repo->id, repo->commit);
     return MOTET_OK;
 }
 
@@ -58,7 +60,6 @@ static char *licence_of(const json_t *info)
     }
     char *licence = format_text("%.80s", name ? name : "not stated");
     licence[strcspn(licence, "\t\n")] = '\0';
-    drop_controls(licence);
     return licence;
 }
 

@@ -47,7 +47,7 @@ class MockHub:
         self.refusal = None  # A status for every request.
         self.honours_range = True
         self.claimed_sizes = {}
-        # By file name, what happens to its next downloads: a status, "cut", "stall", "flip" or "pad".
+        # By file name, what happens to its next downloads: a status, "cut", "end early", "stall", "flip" or "pad".
         self.faults = {}
         self.stalled, self.released = threading.Event(), threading.Event()
         self.servers = [self._serve(tls), self._serve(tls)]
@@ -164,6 +164,8 @@ class Handler(BaseHTTPRequestHandler):
             status, data = 206, data[start:]
         if fault == "flip":
             data = data[:-1] + bytes([data[-1] ^ 1])
+        if fault == "end early":
+            data = data[: len(data) // 2]
         if fault == "pad":
             data += b"more"
         headers["Content-Length"] = len(data)

@@ -273,6 +273,7 @@ def test_a_refused_companion_stops_everything_first(motet, hub, songs):
     ("faults", "honours_range", "want"),
     [
         (["cut", "cut"], True, [None, "bytes=150000-", "bytes=225000-"]),
+        (["end early"], True, [None, "bytes=150000-"]),
         (["cut"], False, [None, "bytes=150000-"]),
         (["cut", 416], True, [None, "bytes=150000-", None]),
         ([503, 429], True, [None] * 3),
