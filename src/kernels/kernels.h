@@ -103,7 +103,6 @@ typedef struct {
 /* Products with float weights take rows of floats, and those with quantised weights rows of motet_byte_block. */
 typedef struct {
     int panel_rows;  /* The rows of weights in a panel, and so the most columns of a tile. */
-    int block_bytes; /* The panels that may be packed at once, and stay in the second-level cache. */
     int few_rows;    /* Up to here `dots` beats packing. */
     /* A panel takes as much room as panel_rows rows of activations, whatever the rows given. */
     void (*pack)(void *panel, const motet_matrix *weights);

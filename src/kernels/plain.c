@@ -226,8 +226,8 @@ static uint32_t read_streams(const void *data, size_t stream_bytes, int n_stream
 
 void motet_use_plain(motet_kernels *k)
 {
-    k->floats = (motet_multiplier){PANEL_ROWS, 64 << 10, 4, pack_floats, tile_floats, dots_floats, spin_floats};
-    k->bytes = (motet_multiplier){PANEL_ROWS, 64 << 10, 4, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+    k->floats = (motet_multiplier){PANEL_ROWS, 4, pack_floats, tile_floats, dots_floats, spin_floats};
+    k->bytes = (motet_multiplier){PANEL_ROWS, 4, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
     k->quantise = quantise;
     k->widen = widen;
     k->mix = mix;

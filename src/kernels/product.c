@@ -6,6 +6,7 @@
 #include "base/memory.h"
 
 enum {
+    PACKED_BYTES = 256 << 10, /* In a block of weights: half of the smallest second-level cache in common use. */
     DEPTH_BYTES = 2048,   /* Of a row of x in one tile, so that the tile's rows stay in the first-level cache. */
     PACKING_IN_ROWS = 24, /* Packing weights takes about as long as multiplying them by this many rows. */
 };
@@ -65,7 +66,7 @@ static blocking blocking_of(const motet_multiplier *m, const motet_product *p)
     b.n_taps = b.depth < n_in ? 1 : MOTET_MIN(MOTET_MIN(p->n_taps, MOTET_TILE_TAPS), deepest / n_in);
     b.panel_bytes = motet_round_up((int64_t)x_bytes(p, b.n_taps * b.depth) * m->panel_rows, MOTET_LINE_BYTES);
     b.n_panels =
-        (int)MOTET_MIN((int64_t)(m->block_bytes / b.panel_bytes), motet_ceil_div(p->weights.n_rows, m->panel_rows));
+        (int)MOTET_MIN((int64_t)(PACKED_BYTES / b.panel_bytes), motet_ceil_div(p->weights.n_rows, m->panel_rows));
     b.n_panels = MOTET_MAX(b.n_panels, 1);
     return b;
 }

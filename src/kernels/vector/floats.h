@@ -128,8 +128,8 @@ static double spin_floats(int n_rounds)
     return 2.0 * LANES * SPIN_SUMS * n_rounds;
 }
 
-static void use_floats(motet_kernels *k, int block_bytes, int few_rows)
+static void use_floats(motet_kernels *k, int few_rows)
 {
     k->floats =
-        (motet_multiplier){PANEL_ROWS, block_bytes, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
+        (motet_multiplier){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
 }

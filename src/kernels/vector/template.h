@@ -8,7 +8,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 /* A loop whose count is a small constant by the time it is compiled. */
-#define EACH(i, count) _Pragma("GCC unroll 16") for (int(i) = 0; (i) < (count); (i)++)
+#define EACH(i, count) _Pragma("GCC unroll 20") for (int(i) = 0; (i) < (count); (i)++)
 
 /* Calls a template with `count`, which is from 1 to `most` (at most 6), as a constant last argument. */
 #define FOR_CONSTANT(count, most, template, ...)                                                                       \

@@ -94,8 +94,8 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
 
 void motet_use_avx2(motet_kernels *k)
 {
-    use_floats(k, 256 << 10, 12);
-    use_bytes(k, 128 << 10, 8);
+    use_floats(k, 12);
+    use_bytes(k);
     use_rows(k);
     k->quantise = quantise;
 }

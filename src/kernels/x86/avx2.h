@@ -9,7 +9,7 @@ typedef __m256 vec;
 typedef __m256i ivec;
 
 /* The shapes of the register tiles are what 16 registers hold. */
-enum { LANES = 8, TILE_VECTORS = 2, BYTE_TILE_VECTORS = 1, DOT_ROWS = 3, BYTE_DOT_ROWS = 2, SPIN_SUMS = 12 };
+enum { LANES = 8, TILE_VECTORS = 2, BYTE_TILE_VECTORS = 1, DOT_ROWS = 3, SPIN_SUMS = 12 };
 
 INLINE vec vec_all(float value)
 {

@@ -5,6 +5,6 @@
 
 void motet_use_avx512(motet_kernels *k)
 {
-    use_floats(k, 256 << 10, 16);
+    use_floats(k, 16);
     use_rows(k);
 }

@@ -9,7 +9,7 @@ typedef __m512 vec;
 typedef __m512i ivec;
 
 /* The shapes of the register tiles are what 32 registers hold. */
-enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 2, DOT_ROWS = 4, BYTE_DOT_ROWS = 4, SPIN_SUMS = 16 };
+enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 2, DOT_ROWS = 4, SPIN_SUMS = 16 };
 
 INLINE vec vec_all(float value)
 {

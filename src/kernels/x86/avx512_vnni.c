@@ -78,5 +78,5 @@ INLINE vec to_floats(ivec v)
 
 void motet_use_avx512_vnni(motet_kernels *k)
 {
-    use_bytes(k, 256 << 10, 8);
+    use_bytes(k);
 }
