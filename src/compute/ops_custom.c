@@ -2,7 +2,7 @@
 #include "compute/ops_custom.h"
 
 #include "base/memory.h"
-#include "kernels/product.h"
+#include "kernels/gemm.h"
 
 #include <stdio.h>
 
@@ -93,12 +93,12 @@ static tensor *quantised(motet_graph *g, tensor *x)
 
 enum { WEIGHT, X, HISTORY, BIAS, SLOPE, RESIDUAL, PRODUCT_SCRATCH, N_PRODUCT_SOURCES };
 
-static motet_product product_of(const tensor *y, const settings *s)
+static motet_gemm product_of(const tensor *y, const settings *s)
 {
     tensor *const *src = y->src;
     const tensor *weight = src[WEIGHT];
     int reach = (s->n_taps - 1) * s->dilation;
-    return (motet_product){
+    return (motet_gemm){
         .weights = {weight->data, weight->nb[1], (int)weight->ne[1], (int)weight->ne[0], storage_of(weight)},
         .x = src[X]->data,
         .history = data_of(src[HISTORY]),
@@ -117,8 +117,8 @@ static motet_product product_of(const tensor *y, const settings *s)
 static void compute_product(tensor *y, int thread, int n_threads, void *user)
 {
     const settings *s = user;
-    motet_product product = product_of(y, s);
-    motet_product_run(s->kernels, &product, scratch_of(y->src[PRODUCT_SCRATCH], thread), thread, n_threads);
+    motet_gemm product = product_of(y, s);
+    motet_gemm_run(s->kernels, &product, scratch_of(y->src[PRODUCT_SCRATCH], thread), thread, n_threads);
 }
 
 bool motet_custom_multiplies(const motet_conv *conv)
@@ -142,8 +142,8 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
     settings s = {.n_taps = conv->n_taps, .dilation = conv->dilation};
     int64_t ne[] = {weight->ne[1], x->ne[1], x->ne[2], x->ne[3]};
     tensor *y = custom_node(g, compute_product, s, ne, sources, N_PRODUCT_SOURCES);
-    motet_product shapes = product_of(y, &s);
-    y->src[PRODUCT_SCRATCH] = scratch_for(g, motet_product_scratch_bytes(g->kernels, &shapes));
+    motet_gemm shapes = product_of(y, &s);
+    y->src[PRODUCT_SCRATCH] = scratch_for(g, motet_gemm_scratch_bytes(g->kernels, &shapes));
     return y;
 }
 

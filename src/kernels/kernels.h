@@ -1,4 +1,4 @@
-/* CPU kernels, chosen at run time: the innermost loops of product.h and attention.h, and the work on single rows.
+/* CPU kernels, chosen at run time: the innermost loops of gemm.h and attention.h, and the work on single rows.
  * None allocates or keeps state, and none needs its data aligned beyond its type. */
 #pragma once
 
@@ -102,8 +102,8 @@ typedef struct {
 
 /* Products with float weights take rows of floats, and those with quantised weights rows of motet_byte_block. */
 typedef struct {
-    int panel_rows;  /* The rows of weights in a panel, and so the most columns of a tile. */
-    int few_rows;    /* Up to here `dots` beats packing. */
+    int panel_rows; /* The rows of weights in a panel, and so the most columns of a tile. */
+    int few_rows;   /* Up to here `dots` beats packing. */
     /* A panel takes as much room as panel_rows rows of activations, whatever the rows given. */
     void (*pack)(void *panel, const motet_matrix *weights);
     void (*tile)(const motet_tile *tile);

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "kernels/attention.h"
-#include "kernels/product.h"
+#include "kernels/gemm.h"
 
 #include <ggml.h>
 #include <math.h>
@@ -81,18 +81,18 @@ static const void *activations_for(motet_storage storage, int count)
     return blocks;
 }
 
-static float *multiplied(const motet_kernels *k, motet_product p, int n_threads)
+static float *multiplied(const motet_kernels *k, motet_gemm p, int n_threads)
 {
     p.y = guarded(sizeof(float) * p.weights.n_rows * p.n_rows * p.n_batches);
-    void *scratch = guarded(motet_product_scratch_bytes(k, &p));
-    for (int thread = n_threads - 1; thread >= 0; thread--) motet_product_run(k, &p, scratch, thread, n_threads);
+    void *scratch = guarded(motet_gemm_scratch_bytes(k, &p));
+    for (int thread = n_threads - 1; thread >= 0; thread--) motet_gemm_run(k, &p, scratch, thread, n_threads);
     return p.y;
 }
 
 static void check_product(motet_storage storage, int n_in, int n_out, int n_rows, int n_taps)
 {
     int width = n_taps * n_in, stride = width + between(0, 1) * MOTET_BLOCK;
-    motet_product p = {.n_rows = n_rows, .n_taps = n_taps, .n_batches = between(1, 2)};
+    motet_gemm p = {.n_rows = n_rows, .n_taps = n_taps, .n_batches = between(1, 2)};
     p.weights = (motet_matrix){drawn(storage, (n_out - 1) * stride + width), motet_stored_bytes(storage, stride), n_out,
                                width, storage};
     int count = n_out * n_rows * p.n_batches;
@@ -150,7 +150,7 @@ static void extreme_bytes_multiply_exactly(void **state)
         x[i / MOTET_BLOCK][i % MOTET_BLOCK] = i / MOTET_BLOCK % 2 ? 127 : -127;
     motet_byte_block blocks[N_ROWS];
     for (int row = 0; row < N_ROWS; row++) tuned->quantise(blocks + row, x[row], 1);
-    motet_product p = {{weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0}, blocks, .n_batches = 1, .n_taps = 1};
+    motet_gemm p = {{weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0}, blocks, .n_batches = 1, .n_taps = 1};
     for (p.n_rows = 2; p.n_rows <= N_ROWS; p.n_rows += N_ROWS - 2) {
         float *y = multiplied(tuned, p, 1);
         for (int i = 0; i < 2 * p.n_rows; i++)
@@ -183,12 +183,12 @@ static void what_is_not_finite_stays_so(void **state)
         x[i / 2] = i % 3 ? NAN : INFINITY;
         motet_byte_block blocks[24];
         tuned->quantise(blocks, x, n_rows);
-        motet_product p = {.weights = {drawn(storage, MOTET_BLOCK), 0, 1, MOTET_BLOCK, storage},
-                           .x = i % 2 ? (void *)x : blocks,
-                           .n_rows = n_rows,
-                           .n_batches = 1,
-                           .n_taps = 1,
-                           .slope = &slope};
+        motet_gemm p = {.weights = {drawn(storage, MOTET_BLOCK), 0, 1, MOTET_BLOCK, storage},
+                        .x = i % 2 ? (void *)x : blocks,
+                        .n_rows = n_rows,
+                        .n_batches = 1,
+                        .n_taps = 1,
+                        .slope = &slope};
         assert_false(isfinite(*multiplied(tuned, p, 1)));
         motet_softmax softmax = {-INFINITY, 0};
         tuned->soften(&softmax, x, MOTET_BLOCK, 1);

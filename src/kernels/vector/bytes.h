@@ -111,8 +111,8 @@ static void tile_bytes(const motet_tile *t)
     else tile_bytes_of(t, 1);
 }
 
-INLINE void stream_blocks(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d, const dot_pass *p,
-                       size_t b, int n_blocks)
+INLINE void stream_blocks(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d,
+                          const dot_pass *p, size_t b, int n_blocks)
 {
     size_t at = b * motet_stored_bytes(storage, MOTET_BLOCK);
     prefetch_pass(p, at);
@@ -134,7 +134,8 @@ INLINE void stream_bytes_as(motet_storage storage, const motet_dots *d, const do
     EACH (r, n_rows)
         EACH (s, STREAMS) sums[r][s] = vec_all(0);
     size_t n_blocks = d->weights.width / MOTET_BLOCK, b = 0;
-    for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS) stream_blocks(storage, sums, n_rows, d, p, b, VECTOR_BLOCKS);
+    for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS)
+        stream_blocks(storage, sums, n_rows, d, p, b, VECTOR_BLOCKS);
     if (b < n_blocks) stream_blocks(storage, sums, n_rows, d, p, b, 1);
     finish_pass(d, p, sums, n_rows);
 }
@@ -145,7 +146,8 @@ static void stream_bytes(const motet_dots *d, const dot_pass *p, int n_rows)
     else FOR_CONSTANT(n_rows, STREAMED_ROWS, stream_bytes_as, MOTET_AS_Q4_0, d, p);
 }
 
-INLINE void dot_square(motet_storage storage, vec *sums, const motet_dots *d, const char **rows, size_t block, int n_blocks)
+INLINE void dot_square(motet_storage storage, vec *sums, const motet_dots *d, const char **rows, size_t block,
+                       int n_blocks)
 {
     byte_square s;
     load_square(storage, &s, rows, block, n_blocks);
@@ -209,6 +211,5 @@ static double spin_bytes(int n_rounds)
 
 static void use_bytes(motet_kernels *k)
 {
-    k->bytes =
-        (motet_multiplier){BYTE_PANEL_ROWS, MOTET_DOT_ROWS, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+    k->bytes = (motet_multiplier){BYTE_PANEL_ROWS, MOTET_DOT_ROWS, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
 }

@@ -130,6 +130,5 @@ static double spin_floats(int n_rounds)
 
 static void use_floats(motet_kernels *k, int few_rows)
 {
-    k->floats =
-        (motet_multiplier){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
+    k->floats = (motet_multiplier){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
 }

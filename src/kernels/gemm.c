@@ -1,36 +1,36 @@
 /* Few rows are bound by reading the weights, and go through `dots`. Many are bound by arithmetic: a block of weights is
  * packed into the second-level cache, and all the rows pass by it, a tile at a time. The rows are never copied: a tile
  * has a pointer for each row and tap, which is all that a convolution needs. */
-#include "kernels/product.h"
+#include "kernels/gemm.h"
 
 #include "base/memory.h"
 
 enum {
     PACKED_BYTES = 256 << 10, /* In a block of weights: half of the smallest second-level cache in common use. */
-    DEPTH_BYTES = 2048,   /* Of a row of x in one tile, so that the tile's rows stay in the first-level cache. */
-    PACKING_IN_ROWS = 24, /* Packing weights takes about as long as multiplying them by this many rows. */
+    DEPTH_BYTES = 2048,       /* Of a row of x in one tile, so that the tile's rows stay in the first-level cache. */
+    PACKING_IN_ROWS = 24,     /* Packing weights takes about as long as multiplying them by this many rows. */
 };
 
 static const float ZEROS[DEPTH_BYTES / sizeof(float)];
 
-static const motet_multiplier *multiplier_of(const motet_kernels *k, const motet_product *p)
+static const motet_multiplier *multiplier_of(const motet_kernels *k, const motet_gemm *p)
 {
     return motet_is_quantised(p->weights.storage) ? &k->bytes : &k->floats;
 }
 
 /* The bytes that `count` values of x take. */
-static size_t x_bytes(const motet_product *p, size_t count)
+static size_t x_bytes(const motet_gemm *p, size_t count)
 {
     if (motet_is_quantised(p->weights.storage)) return count / MOTET_BLOCK * sizeof(motet_byte_block);
     return count * sizeof(float);
 }
 
-static bool has_few_rows(const motet_multiplier *m, const motet_product *p)
+static bool has_few_rows(const motet_multiplier *m, const motet_gemm *p)
 {
     return p->n_taps == 1 && p->n_rows * p->n_batches <= m->few_rows;
 }
 
-static void run_few_rows(const motet_multiplier *m, const motet_product *p, int thread, int n_threads)
+static void run_few_rows(const motet_multiplier *m, const motet_gemm *p, int thread, int n_threads)
 {
     motet_span outputs = motet_span_of(p->weights.n_rows, thread, n_threads);
     if (outputs.first == outputs.end) return;
@@ -58,7 +58,7 @@ typedef struct {
     size_t panel_bytes;
 } blocking;
 
-static blocking blocking_of(const motet_multiplier *m, const motet_product *p)
+static blocking blocking_of(const motet_multiplier *m, const motet_gemm *p)
 {
     int n_in = p->weights.width / p->n_taps, deepest = (int)(DEPTH_BYTES / x_bytes(p, MOTET_BLOCK)) * MOTET_BLOCK;
     int even_depth = (int)motet_round_up(motet_ceil_div(n_in, motet_ceil_div(n_in, deepest)), MOTET_BLOCK);
@@ -71,7 +71,7 @@ static blocking blocking_of(const motet_multiplier *m, const motet_product *p)
     return b;
 }
 
-size_t motet_product_scratch_bytes(const motet_kernels *k, const motet_product *p)
+size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p)
 {
     const motet_multiplier *m = multiplier_of(k, p);
     if (has_few_rows(m, p)) return 0;
@@ -86,7 +86,7 @@ typedef struct {
     size_t panel_bytes;
 } block;
 
-static void point_at_rows(motet_tile *tile, const motet_product *p, const block *b, int first_row)
+static void point_at_rows(motet_tile *tile, const motet_gemm *p, const block *b, int first_row)
 {
     ptrdiff_t row_bytes = tile->ahead / MOTET_TILE_ROWS, skipped = (ptrdiff_t)x_bytes(p, b->channels.first);
     int batch = first_row / p->n_rows, time = first_row % p->n_rows;
@@ -102,7 +102,7 @@ static void point_at_rows(motet_tile *tile, const motet_product *p, const block 
     }
 }
 
-static void run_block(const motet_multiplier *m, const motet_product *p, const block *b)
+static void run_block(const motet_multiplier *m, const motet_gemm *p, const block *b)
 {
     int n_in = p->weights.width / p->n_taps, column = b->taps.first * n_in + b->channels.first;
     motet_tile tile = {.n_taps = b->taps.end - b->taps.first,
@@ -161,7 +161,7 @@ static motet_span span_from(int first, int count, int limit)
     return (motet_span){first, MOTET_MIN(first + count, limit)};
 }
 
-void motet_product_run(const motet_kernels *k, const motet_product *p, void *scratch, int thread, int n_threads)
+void motet_gemm_run(const motet_kernels *k, const motet_gemm *p, void *scratch, int thread, int n_threads)
 {
     const motet_multiplier *m = multiplier_of(k, p);
     if (has_few_rows(m, p)) {

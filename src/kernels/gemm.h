@@ -12,9 +12,9 @@ typedef struct {
     int n_rows, n_batches, n_taps, dilation, lead;
     const float *bias, *slope, *residual; /* Each may be NULL. */
     float *y;
-} motet_product;
+} motet_gemm;
 
 /* What each thread needs; it depends only on the shapes and the storage. */
-size_t motet_product_scratch_bytes(const motet_kernels *k, const motet_product *p);
+size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p);
 /* `scratch` is this thread's own, and starts on a cache line. */
-void motet_product_run(const motet_kernels *k, const motet_product *p, void *scratch, int thread, int n_threads);
+void motet_gemm_run(const motet_kernels *k, const motet_gemm *p, void *scratch, int thread, int n_threads);
