@@ -38,12 +38,12 @@ static void add_param(char **help, const motet_param_info *info)
                                          [MOTET_PARAM_CHOICE] = "NAME",
                                          [MOTET_PARAM_PATH] = "PATH"};
     char *facts = NULL;
-    if (info->type == MOTET_PARAM_CHOICE) append_text(&facts, "one of: %s", info->choices);
+    if (info->type == MOTET_PARAM_CHOICE) append_text(&facts, "%s", info->choices);
     if (info->type == MOTET_PARAM_INTEGER || info->type == MOTET_PARAM_NUMBER)
         append_text(&facts, "%.16g to %.16g", info->min, info->max);
     if (info->type != MOTET_PARAM_FLAG && info->fallback && *info->fallback)
         append_text(&facts, "%sdefault %s", facts ? "; " : "", info->fallback);
-    char *text = facts ? format_text("%s (%s)", info->help, facts) : format_text("%s", info->help);
+    char *text = facts ? format_text("%s [%s]", info->help, facts) : format_text("%s", info->help);
     add_flag(help, info->name, values[info->type], text);
     free(text);
     free(facts);
@@ -69,6 +69,7 @@ static void add_aliases(char **help)
 char *help_for_command(const cli_command *command)
 {
     char *help = format_text("Usage: motet %s %s\n\n%s.\n", command->name, command->usage, command->summary);
+    if (command->remark) append_text(&help, "%s\n", command->remark);
     if (command->default_model) append_text(&help, "The default model is %s.\n", command->default_model);
     if (command->flags || command->task) append_text(&help, "\nFlags:\n");
     for (const cli_flag *flag = command->flags; flag && flag->name; flag++)

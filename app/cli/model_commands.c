@@ -139,6 +139,7 @@ static motet_status bench(session *run, motet_error *err)
 const cli_command bench_command = {
     .name = "bench",
     .summary = "Time each stage on random weights of the published size",
+    .remark = "With no name, such as song.frame, it times them all.",
     .usage = "[NAME...] [FLAG...]",
     .task = "bench",
     .operand = "names",

@@ -56,7 +56,7 @@ static size_t edit_distance(const char *a, const char *b)
 void spelling_offer(spelling *guess, const char *candidate)
 {
     size_t length = strlen(guess->typed), distance = edit_distance(guess->typed, candidate);
-    if (distance > 2 && length >= 3 && strstr(candidate, guess->typed)) distance = 2;
+    if (distance > 1 && length >= 3 && strstr(candidate, guess->typed)) distance = 1;
     if (distance > 2 + length / 8 || distance >= length || (guess->best && distance >= guess->distance)) return;
     guess->best = candidate;
     guess->distance = distance;
@@ -77,6 +77,7 @@ static const cli_flag *find_own(const cli_flag *flags, const char *name)
 
 bool options_is_flag(const cli_command *command, const motet_param_info *info)
 {
+    if (same_text(info->name, "task")) return false; /* The command is the task. */
     return !param_is_array(info) && !same_text(info->name, command->operand) && !find_own(command->flags, info->name);
 }
 

@@ -14,8 +14,9 @@ typedef struct {
 
 typedef struct {
     const char *name, *summary;
-    const char *usage; /* What follows the name. */
-    const char *task;  /* Or NULL. */
+    const char *remark; /* More for its own --help, or NULL. */
+    const char *usage;  /* What follows the name. */
+    const char *task;   /* Or NULL. */
     const char *default_model;
     const char *operand; /* The task's parameter that words with no flag stand for, or NULL if it takes none. */
     bool ignores_model;

@@ -45,7 +45,9 @@ static motet_status render(session *run, motet_error *err)
 
 const cli_command render_command = {
     .name = "render",
-    .summary = "Make audio from a song's codes, by default with the model and settings in their record",
+    .summary = "Make audio from a song's codes",
+    .remark = "The record beside the codes gives the defaults for the model, the seed and the settings.\n"
+              "Codes with no record get the defaults below, but seed 0.",
     .usage = "CODES.npy [-o FILE] [FLAG...]",
     .task = "render",
     .default_model = HUB_DEFAULT_SONG_MODEL,

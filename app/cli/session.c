@@ -99,13 +99,14 @@ motet_status session_open_model(session *run, motet_error *err)
 {
     TRY(session_open_engine(run, err));
     TRY(session_locate(run, (hub_options){0}, err));
+    TRY(motet_params_set(run->model_settings, "task", run->options->command->task, err));
     motet_status status = motet_model_open(run->engine, run->location.path, run->model_settings, &run->model, err);
     console_progress_end();
     TRY(status);
     run->model_facts = allocated(json_loads(motet_model_describe(run->model), 0, NULL));
-    const char *weights = member_text(run->model_facts, "weights"), *note = member_text(run->model_facts, "note");
-    console_note("Model: %s (%s)", run->model_name, weights ? weights : member_text(run->model_facts, "family"));
-    if (note) console_note("%s", note);
+    const char *note = member_text(run->model_facts, "note");
+    console_note("Model: %s (%s)%s%s", run->model_name, member_text(run->model_facts, "weights"), note ? ", " : "",
+                 note ? note : "");
     return MOTET_OK;
 }
 

@@ -50,10 +50,6 @@ motet_status songs_open_model(song_run *songs, motet_error *err)
     TRY(session_open_model(songs->run, err));
     record_describe_model(songs->record, songs->run->model_facts);
     size_t n_codebooks = (size_t)model_size(songs, "codebooks");
-    if (!n_codebooks || songs_frame_ms(songs) <= 0)
-        return REFUSE(err, "%s is a %s model, which cannot %s; choose a song model, such as -m mini",
-                      songs->run->model_name, member_text(songs->run->model_facts, "family"),
-                      songs->run->options->command->name);
     if (!source->path || source->n_codebooks == n_codebooks) return MOTET_OK;
     return REFUSE(err, "%s has shape [%zu, %zu], and this model's codes have [%zu, frames]%s", input_name(source->path),
                   source->n_codebooks, source->n_frames, n_codebooks,

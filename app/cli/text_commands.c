@@ -75,7 +75,8 @@ static motet_status ask(session *run, motet_error *err)
 const cli_command ask_command = {
     .name = "ask",
     .summary = "Answer a prompt with a text model",
-    .usage = "PROMPT [FLAG...]     (- reads the prompt from standard input)",
+    .usage = "PROMPT [FLAG...]",
+    .remark = "A prompt of - is read from standard input.",
     .task = "ask",
     .default_model = HUB_DEFAULT_TEXT_MODEL,
     .operand = "prompt",
