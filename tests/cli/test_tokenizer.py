@@ -5,7 +5,6 @@ import random
 import subprocess
 import sys
 import unicodedata
-from concurrent.futures import ThreadPoolExecutor
 
 import gguf
 import pytest
@@ -88,14 +87,19 @@ def vocabularies(root):
     return root / "build/deps/vocabularies"
 
 
+def array_start(data, key):
+    """After the key come its type, its items' type and their count."""
+    return data.index(key.encode()) + len(key) + 16
+
+
 def gguf_array(data, key):
     """Strings or 32-bit integers. The gguf package takes many seconds over arrays this long."""
 
     def number(at, n_bytes):
         return int.from_bytes(data[at : at + n_bytes], "little")
 
-    at = data.index(key.encode()) + len(key) + 4
-    kind, count, at = number(at, 4), number(at + 4, 8), at + 12
+    at = array_start(data, key)
+    kind, count = number(at - 12, 4), number(at - 8, 8)
     if kind == gguf.GGUFValueType.INT32:
         return [number(at + 4 * i, 4) for i in range(count)]
     strings = []
@@ -121,14 +125,20 @@ def real(request, vocabularies):
     return path, reference
 
 
-def test_llama_cpp_vectors(motet, real):
+def test_llama_cpp_vectors(motet, real, tmp_path):
+    """All in one run: in a copy of the file the last token is no longer special, so its name parts the texts."""
     path, _ = real
-    texts = path.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    data = bytearray(path.read_bytes())
+    tokens = gguf_array(data, "tokenizer.ggml.tokens")
+    last = len(tokens) - 1
+    data[array_start(data, "tokenizer.ggml.token_type") + 4 * last] = gguf.TokenType.USER_DEFINED
+    (tmp_path / "copy.gguf").write_bytes(data)
+
+    text = path.with_suffix(".gguf.inp").read_bytes().replace(b"\n__ggml_vocab_test__\n", tokens[last].encode())
     lines = path.with_suffix(".gguf.out").read_text().splitlines()
-    assert len(texts) > 40
-    with ThreadPoolExecutor(4) as pool:
-        got = list(pool.map(lambda text: motet("tokenize", "-m", path, input=text).json, texts))
-    assert got == [[int(id) for id in line.split()] for line in lines]
+    assert len(lines) > 40
+    want = [int(id) for line in lines for id in [*line.split(), last]]
+    assert motet("tokenize", "-m", "copy.gguf", input=text).json == want
 
 
 def test_real_vocabulary_as_gguf_and_as_json(motet, real):
