@@ -72,7 +72,8 @@ static const char *fault_in(const motet_stack *stack, const motet_row *row)
     if (row->n_additions < 0 || row->n_additions > stack->n_layers || (row->n_additions && !row->additions))
         return "must have from 0 additions to one for each layer";
     for (int i = 0; i < stack->n_pools && row->n_visible; i++)
-        if (row->n_visible <= motet_window_start(&stack->pools[i], sequence->pass.length))
+        if (stack->pools[i].mixer == MOTET_MIXER_ATTENTION &&
+            row->n_visible <= motet_window_start(&stack->pools[i], sequence->pass.length))
             return "has an n_visible that leaves it nothing to see";
     return NULL;
 }

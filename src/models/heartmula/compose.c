@@ -279,7 +279,7 @@ static int32_t choose_code(motet_composer *c, const take *t, const float *logits
     const motet_song_lm *lm = c->lm;
     int frame = t->score->n_frames;
     if (c->replay.values) return ((const int32_t *)c->replay.values)[frame * lm->n_codebooks + c->book];
-    bool may_end = frame >= MOTET_MAX(c->what.n_least, 1);
+    bool may_end = frame >= c->what.n_least;
     memcpy(c->allowed, logits, lm->audio_vocab * sizeof *logits);
     for (int code = c->codebook_size; code < (may_end ? lm->first_end_code : lm->audio_vocab); code++)
         c->allowed[code] = -INFINITY;

@@ -13,7 +13,7 @@ typedef struct {
     const float *style; /* NULL for zeros. */
     double guidance;
     motet_sampling sampling;
-    int n_least;         /* Frames before a take may end. */
+    int n_least;         /* Frames before a take may end; at least 1. */
     motet_score *scores; /* They begin alike, with the frames to keep. */
     int n_takes;
 } motet_composition;

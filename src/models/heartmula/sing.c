@@ -46,9 +46,10 @@ static motet_status begin_takes(motet_job *job, singing *s, const int32_t *codes
     return MOTET_OK;
 }
 
-static long milliseconds(const motet_job *job, const char *name)
+/* The reference's count: its first frame comes on top. */
+static int frames_in(const motet_params *params, const char *seconds)
 {
-    return lround(1000 * motet_param_number(job->params, name));
+    return (int)(lround(1000 * motet_param_number(params, seconds)) / MOTET_FRAME_MS) + 1;
 }
 
 static motet_status check_lengths(const motet_song_lm *lm, const motet_composition *what, int n_kept, int n_most,
@@ -94,7 +95,7 @@ static motet_status start_singing(motet_job *job, motet_error *err)
         .style = motet_param_array(params, "style", &n_style),
         .guidance = motet_param_number(params, "guidance"),
         .sampling = {motet_param_number(params, "temperature"), (int)motet_param_number(params, "top-k")},
-        .n_least = (int)motet_ceil_div(milliseconds(job, "min-seconds"), MOTET_FRAME_MS),
+        .n_least = frames_in(params, "min-seconds"),
         .scores = s->scores,
         .n_takes = s->n_takes,
     };
@@ -102,7 +103,7 @@ static motet_status start_singing(motet_job *job, motet_error *err)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "the style vector has %zu values, and this model takes %d", n_style,
                           lm->style_width);
     const int32_t *kept;
-    int n_kept, n_most = (int)(milliseconds(job, "max-seconds") / MOTET_FRAME_MS) + 1; /* The reference's count. */
+    int n_kept, n_most = frames_in(params, "max-seconds");
     MOTET_TRY(read_codes(job, &kept, &n_kept, err));
     MOTET_TRY(check_lengths(lm, &what, n_kept, n_most, err));
     MOTET_TRY(begin_takes(job, s, kept, n_kept, n_most, err));

@@ -1,0 +1,56 @@
+"""The programs in examples/, and the public headers that they are built on."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+from safetensors.numpy import load_file
+
+
+def run_example(motet, name, *args):
+    """On one core, as the tests of the command are."""
+    one_core = {min(os.sched_getaffinity(0))}
+    return subprocess.run(
+        [motet.binary.parent / "examples" / name, *args],
+        env=motet.environment(),
+        preexec_fn=lambda: os.sched_setaffinity(0, one_core),
+        stdout=subprocess.PIPE,
+        check=True,
+    ).stdout
+
+
+@pytest.mark.parametrize(
+    ("case", "tags", "max_frames"),
+    [("greedy-cap", "slow,folk,drums,cello", "26"), ("greedy-end-late", "happy,choir,drums,folk", "100")],
+)
+def test_the_backbone_api_alone_gives_the_references_codes(motet, parity, case, tags, max_frames):
+    folder = parity / "heartmula" / case
+    lyrics = (folder / "lyrics.txt").read_text()
+    printed = run_example(motet, "song_codes", folder.parent / "model", tags, lyrics, max_frames, "f32")
+    codes = [[int(code) for code in line.split()] for line in printed.splitlines()]
+    assert codes == load_file(folder / "expect.safetensors")["codes"].tolist()
+
+
+def test_the_job_api_streams_the_commands_song(motet):
+    streamed = np.frombuffer(run_example(motet, "sing", "mini", "fast", "[Verse]", "5"), np.float32).reshape(-1, 2)
+    motet("sing", "-m", "mini", "--tags", "fast", "--lyrics", "-", "--seed", 5, "-o", "song.flac", input="[Verse]")
+    written, _ = soundfile.read("song.flac")
+    assert np.abs(written).max() > 0.1
+    np.testing.assert_allclose(streamed, written, atol=2**-14)
+
+
+@pytest.mark.parametrize("header", ["motet.h", "backbone.h"])
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99", "-xc"], ["c++", "-std=c++11", "-xc++"]])
+def test_a_public_header_compiles_alone(root, compiler, header):
+    flags = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", "-I", root / "include", "-"]
+    assert subprocess.run([*compiler, *flags], input=f"#include <motet/{header}>\n", text=True).returncode == 0
+
+
+def test_the_library_exports_what_its_headers_declare(motet, root):
+    headers = "".join(path.read_text() for path in (root / "include" / "motet").iterdir())
+    declared = set(re.findall(r"^MOTET_API [^(]*?(motet_\w+)\(", headers, re.MULTILINE))
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", motet.binary.parent / "libmotet.so"], text=True)
+    assert {line.split()[2] for line in listing.splitlines() if line.split()[1] == "T"} == declared
