@@ -131,9 +131,10 @@ static int decimals_for(double value)
 static char *progress_line(const stage_progress *stage, const char *unit, bool at_most)
 {
     double rate = rate_of(stage);
-    char *line = format_text("%s: %.0f", stage->name, stage->done);
-    if (stage->total > 0) append_text(&line, " of %.0f", stage->total);
-    append_text(&line, " %s", unit);
+    char *line = format_text("%s: %.*f", stage->name, same_text(unit, "s"), stage->done);
+    if (same_text(unit, "%")) append_text(&line, "%%");
+    else if (stage->total > 0) append_text(&line, " of %.0f %s", stage->total, unit);
+    else append_text(&line, " %s", unit);
     if (rate > 0) append_text(&line, ", %.*f %s/s", decimals_for(rate), rate, unit);
     if (rate > 0 && stage->total > 0) {
         long left = seconds_left();
@@ -164,7 +165,8 @@ void console_progress(const char *name, double done, double total, const char *u
 
     bool terminal = isatty(STDERR_FILENO) && !same_text(getenv("TERM"), "dumb");
     bool due = !stage->shown || now - console.shown_at >= (terminal ? TERMINAL_PERIOD_S : LOG_PERIOD_S);
-    if (!due || (!terminal && rate_of(stage) <= 0)) return;
+    bool worth_logging = rate_of(stage) > 0 && (stage->seconds >= 1 || !same_text(unit, "%"));
+    if (!due || (!terminal && !worth_logging)) return;
     char *line = progress_line(stage, unit, at_most);
     if (terminal) draw_line(line);
     else console_note("%s", line);

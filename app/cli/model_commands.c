@@ -62,7 +62,7 @@ static void add_scalar(char **text, const json_t *value)
 /* A row for each key, with an object's keys indented under its own. */
 static void add_rows(char **text, json_t *object, int indent)
 {
-    enum { KEY_WIDTH = 20 };
+    enum { KEY_WIDTH = 24 };
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);

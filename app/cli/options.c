@@ -160,7 +160,8 @@ static motet_status check_setting(const cli_setting *setting, const char *spelt,
     motet_params *scratch;
     TRY(motet_params_new(setting->table, &scratch, err));
     motet_status status = motet_params_set(scratch, setting->name, setting->value, err);
-    if (status != MOTET_OK) error_prefix(err, "%s", spelt);
+    /* The message starts with our name for the flag, which may not be the one that was typed. */
+    if (status != MOTET_OK && !same_text(spelt + 2, setting->name)) error_prefix(err, "%s", spelt);
     motet_params_free(scratch);
     return status;
 }

@@ -84,6 +84,18 @@ static motet_status load_style(const char *path, json_t **style, motet_error *er
     return fits ? MOTET_OK : REFUSE(err, "--style: %s must hold one vector of finite floats", input_name(path));
 }
 
+/* What the table cannot check, since it takes two flags. */
+static motet_status reconcile(const session *run, motet_error *err)
+{
+    motet_params *params = run->params;
+    double most = param_find("sing", "seed")->max - (param_number(params, "takes") - 1);
+    if (param_number(params, "seed") > most)
+        return REFUSE(err, "each take adds 1 to the seed, so with these --takes, --seed can be at most %.0f", most);
+    if (param_number(params, "min-seconds") <= param_number(params, "max-seconds")) return MOTET_OK;
+    if (session_flag(run, "min-seconds")) return REFUSE(err, "--min-seconds is more than --max-seconds; raise that");
+    return motet_params_set(params, "min-seconds", motet_params_get(params, "max-seconds"), err); /* A record's. */
+}
+
 /* The source's record gives the defaults, and flags override them. */
 static motet_status choose_params(sing_plan *plan, motet_error *err)
 {
@@ -94,6 +106,7 @@ static motet_status choose_params(sing_plan *plan, motet_error *err)
     if (saved) TRY(record_apply(saved, "sing", true, run->params, err));
     if (plan->resumes) TRY(record_apply_seed(saved, "sing", run->params, err));
     TRY(options_apply(run->options, "sing", run->params, err));
+    TRY(reconcile(run, err));
 
     if (lyrics) TRY(set_from_file(run->params, "lyrics", lyrics, err));
     if (tags && tags_name_a_file(tags)) TRY(set_from_file(run->params, "tags", tags, err));

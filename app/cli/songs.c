@@ -132,6 +132,12 @@ motet_status songs_open_takes(song_run *songs, const char *output, size_t n_take
 
 /* ---- Coming out ---- */
 
+static const char *name_of(const song_take *take)
+{
+    if (!take->audio_path) return take->codes_path;
+    return same_text(take->audio_path, "-") ? "the stream" : take->audio_path;
+}
+
 static motet_status on_compose_event(void *user, const motet_event *event, motet_error *err)
 {
     song_run *songs = user;
@@ -143,11 +149,7 @@ static motet_status on_compose_event(void *user, const motet_event *event, motet
     if (event->kind == MOTET_EVENT_STOP) songs->n_composing--;
     if (event->kind == MOTET_EVENT_START) {
         songs->n_composing++;
-        console_note("Making %s with seed %" PRIu64,
-                     take->codes_path && !take->audio_path ? take->codes_path
-                     : same_text(take->audio_path, "-")    ? "the song"
-                                                           : take->audio_path,
-                     event->seed);
+        console_note("Making %s with seed %" PRIu64, name_of(take), event->seed);
     }
     return take_handle(take, event, err);
 }
@@ -172,10 +174,8 @@ static motet_status report(const song_run *songs, motet_error *err)
     double seconds = 0;
     for (const song_take *take = songs->takes; take < songs->takes + songs->n_takes; take++) {
         json_t *result = take_result(take, songs_frame_ms(songs));
-        const char *path = take->audio_path ? take->audio_path : take->codes_path;
-        append_text(&text, "%s: %.2f s, seed %.0f%s\n", same_text(path, "-") ? "The song" : path,
-                    member_number(result, "seconds"), member_number(result, "seed"),
-                    why_it_ended(member_text(result, "ended")));
+        append_text(&text, "%s: %.2f s, seed %.0f%s\n", name_of(take), member_number(result, "seconds"),
+                    member_number(result, "seed"), why_it_ended(member_text(result, "ended")));
         seconds += member_number(result, "seconds");
         json_array_append_new(results, result);
     }

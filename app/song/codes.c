@@ -74,15 +74,17 @@ static motet_status load_json(const char *path, json_t **json, motet_error *err)
     TRY(input_read_text(path, &text, err));
     *json = json_loads(text, JSON_REJECT_DUPLICATES, &error);
     free(text);
-    return *json ? MOTET_OK : REFUSE(err, "%s is not JSON: line %d: %s", path, error.line, error.text);
+    return *json ? MOTET_OK
+                 : REFUSE(err, "%s is not JSON (line %d: %s); mend it or move it away", path, error.line, error.text);
 }
 
-/* Beside codes that are named otherwise than we name them, a file of the record's name may be somebody else's. */
-static bool is_foreign(const char *record_path)
+/* Beside codes that are named otherwise than we name them, a file of the record's name may be somebody else's. One that
+ * is not JSON may also be a damaged record, so the caller says which is safer to assume. */
+static bool is_foreign(const char *record_path, bool if_unreadable)
 {
     if (ends_with(record_path, ".codes.json") || access(record_path, F_OK) != 0) return false;
     json_t *json;
-    bool foreign = load_json(record_path, &json, NULL) == MOTET_OK && !record_recognised(json);
+    bool foreign = load_json(record_path, &json, NULL) == MOTET_OK ? !record_recognised(json) : if_unreadable;
     json_decref(json);
     return foreign;
 }
@@ -103,21 +105,18 @@ static motet_status load_record(saved_codes *codes, const char *path, motet_erro
 {
     TRY(load_json(path, &codes->record, err));
     motet_status status = record_check(codes->record, err);
-    if (status != MOTET_OK) error_prefix(err, "%s", path);
-    else if (!record_matches(codes))
-        status = REFUSE(err,
-                        "%s does not match %s: one was changed or replaced; to use the codes alone, move the .json "
-                        "file away",
-                        codes->path, path);
-    return status;
+    if (status != MOTET_OK) return error_prefix(err, "%s", path), status;
+    if (record_matches(codes)) return MOTET_OK;
+    return REFUSE(err, "%s does not match %s: one was changed or replaced; to use the codes alone, rename them",
+                  codes->path, path);
 }
 
 motet_status codes_load(const char *name, saved_codes *codes, motet_error *err)
 {
     *codes = (saved_codes){.path = codes_path(name)};
     char *record_path = with_extension(codes->path, ".json");
-    bool has_record = ends_with(name, ".json") ||
-                      (ends_with(codes->path, ".npy") && access(record_path, F_OK) == 0 && !is_foreign(record_path));
+    bool has_record = ends_with(name, ".json") || (ends_with(codes->path, ".npy") && access(record_path, F_OK) == 0 &&
+                                                   !is_foreign(record_path, false));
     motet_status status = load_values(codes, err);
     if (status == MOTET_OK && has_record) status = load_record(codes, record_path, err);
     free(record_path);
@@ -162,7 +161,7 @@ motet_status codes_writer_open(const char *path, bool replace, codes_writer **wr
     if (status == MOTET_OK) status = output_check(opened->record_path, err);
     if (status == MOTET_OK && is_being_written(path))
         status = REFUSE(err, "another run is writing %s; wait for it, or choose another -o", path);
-    if (status == MOTET_OK && is_foreign(opened->record_path))
+    if (status == MOTET_OK && is_foreign(opened->record_path, true))
         status =
             REFUSE(err, "the codes' record would replace %s, which is not one; choose another -o", opened->record_path);
     if (status == MOTET_OK) flock(opened->file->descriptor, LOCK_EX | LOCK_NB);

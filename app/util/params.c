@@ -57,7 +57,7 @@ static motet_status floats_from_json(motet_params *params, const char *name, con
 
 motet_status param_from_json(motet_params *params, const motet_param_info *info, const json_t *value, motet_error *err)
 {
-    if (json_is_null(value)) return MOTET_OK;
+    if (json_is_null(value) && !info->fallback) return MOTET_OK;
     if (param_is_array(info)) return floats_from_json(params, info->name, value, err);
     if (json_is_string(value)) return motet_params_set(params, info->name, json_string_value(value), err);
     if (json_is_boolean(value) && info->type == MOTET_PARAM_FLAG)

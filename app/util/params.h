@@ -10,7 +10,7 @@ bool param_is_array(const motet_param_info *info);
 double param_number(const motet_params *params, const char *name);
 /* Null if it has no value, as arrays never do. Yours. */
 json_t *param_to_json(const motet_params *params, const motet_param_info *info);
-/* Null sets nothing. Arrays are of floats. */
+/* Null sets nothing, and is refused for a parameter that always has a value. Arrays are of floats. */
 motet_status param_from_json(motet_params *params, const motet_param_info *info, const json_t *value, motet_error *err);
 /* Rounded to so many significant digits, so that it equals what is read back from a file that has as many. */
 json_t *number_to_json(double value, int n_digits);

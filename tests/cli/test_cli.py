@@ -46,7 +46,7 @@ def test_the_manual_has_every_flag_and_every_command_takes_the_common_ones(motet
         ("sing --tags -o x.wav", "--tags needs a value"),
         ("sing --takes 17", "16"),
         ("sing --takes two", "two"),
-        ("sing --seed -1", "--seed"),
+        ("sing --seed -1", "seed must be"),
         ("sing --max_audio_length_ms long", "--max_audio_length_ms"),
         ("sing --mula_dtype int3", "q8_0"),
         ("sing --lazy_load maybe", "maybe"),
@@ -78,7 +78,7 @@ def test_quiet_leaves_only_the_result(motet):
 
 def test_progress_in_a_log_is_a_few_plain_lines(motet):
     log = motet(*song(*length(20), "--codes-only")).stderr
-    assert re.search(r"^compose: \d+ of 20 s, [\d.]+ s/s, up to \d+:\d\d left$", log, re.MULTILINE)
+    assert re.search(r"^compose: [\d.]+ of 20 s, [\d.]+ s/s, up to \d+:\d\d left$", log, re.MULTILINE)
     assert "\r" not in log and "\033" not in log and log.count("\n") < 20
 
 

@@ -122,6 +122,14 @@ def test_a_damaged_record_is_refused(motet, made, change, words):
     assert words in motet("render", "song.codes.npy", status=2).stderr
 
 
+@pytest.mark.parametrize("name", ["codec-steps", "guidance", "max-seconds"])
+def test_a_setting_that_has_become_null_is_not_taken_for_the_default(motet, made, name):
+    saved = record("song")
+    saved["settings"][name] = None
+    Path("song.codes.json").write_text(json.dumps(saved))
+    assert name in motet("render", "song.codes.npy", status=2).stderr
+
+
 def test_a_record_cannot_choose_files_to_write(motet, made):
     saved = record("song")
     saved["settings"]["trace"] = "planted"

@@ -186,6 +186,12 @@ def test_from_with_nothing_changed_gives_the_same_song(motet, keep):
     assert contents() == before
 
 
+def test_a_lower_limit_lowers_the_records_least_length(motet):
+    motet(*song("--codes-only", "-o", "song.wav"))
+    motet("sing", "--from", "song.wav", "--keep", 0.1, "--max-seconds", 0.5, "-o", "short.wav")
+    assert codes("short").shape == (8, 7)
+
+
 def test_from_takes_bare_codes_and_makes_several_endings(motet):
     begun = np.random.default_rng(2).integers(0, 32, (8, 5))
     np.save("bare.npy", begun)

@@ -133,8 +133,9 @@ def test_codes_only_writes_no_audio(motet, output, files):
 
 
 def test_somebody_elses_json_is_neither_replaced_nor_read(motet):
-    Path("x.json").write_text('{"mine": 1}')
-    assert "x.json" in motet(*song("--codes-only", "-o", "x.npy"), status=2).stderr
+    for text in ("// Not even JSON.", '{"mine": 1}'):
+        Path("x.json").write_text(text)
+        assert "x.json" in motet(*song("--codes-only", "-o", "x.npy"), status=2).stderr
     np.save("x.npy", np.zeros((8, 2), int))
     assert "no record" in motet("render", "x.npy", "-m", TINY, "--codec-window", 7.44, "--codec-steps", 1).stderr
     assert Path("x.json").read_text() == '{"mine": 1}'
@@ -197,6 +198,8 @@ def test_a_tag_stays_a_tag_beside_a_folder_of_its_name(motet):
         (("--resume", "-o", "song.wav"), "cannot read song.codes.npy"),
         (("--from", "nan.npy"), "--keep"),
         (("--from", "nan.npy", "--keep", "1:30"), "takes seconds"),
+        (("--seed", 2**53 - 2, "--takes", 3), f"at most {2**53 - 3}"),
+        (("--min-seconds", 2), "more than --max-seconds"),
         (("--device", "abacus"), "abacus"),
     ],
 )
