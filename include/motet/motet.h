@@ -46,7 +46,8 @@ MOTET_API void motet_free(void *memory);
 
 /* ---- Parameters ---- */
 
-/* Named values for a task ("sing", "render", "ask", "bench"), or settings for an "engine" or a "model". */
+/* Named values for a task ("sing", "render", "ask", "transcribe", "say", "talk", "bench"), or settings for an "engine"
+ * or a "model". */
 typedef struct motet_params motet_params;
 
 typedef enum {
@@ -95,8 +96,8 @@ MOTET_API motet_status motet_engine_new(const motet_params *settings, motet_engi
 /* JSON with "device" (a name that the "device" setting takes), "description" and "threads". Borrowed. */
 MOTET_API const char *motet_engine_describe(const motet_engine *engine);
 MOTET_API void motet_engine_on_progress(motet_engine *engine, motet_progress_fn report, void *user);
-/* Advances every job by one bounded slice, sharing passes among them. Returns MOTET_DONE when none has work left.
- * A job that fails does not fail the step: its last event says so. */
+/* Advances every job by one bounded slice, sharing passes among them. Returns MOTET_DONE when none has work left,
+ * which includes those that wait to be fed. A job that fails does not fail the step: its last event says so. */
 MOTET_API motet_status motet_engine_step(motet_engine *engine, motet_error *err);
 /* Bytes now taken by "weights", "cache" (reserved for keys and values) or "work" (graphs); 0 for any other name. */
 MOTET_API size_t motet_engine_memory(const motet_engine *engine, const char *kind);
@@ -138,8 +139,11 @@ typedef enum {
     MOTET_EVENT_TEXT,     /* text: whole characters. */
     MOTET_EVENT_CODES,    /* codes, n_frames, n_channels. Frames given to the job come first. */
     MOTET_EVENT_AUDIO,    /* samples, n_frames, n_channels, rate_hz. */
-    MOTET_EVENT_STOP,     /* A take has made its last code or token: reason. Its audio may still follow. */
-    MOTET_EVENT_DONE      /* The job's last event: status and, if that is not MOTET_OK, the message in text. */
+    MOTET_EVENT_STOP,     /* A take or a reply has made its last code or token: reason. A song's audio may follow. */
+    MOTET_EVENT_DONE,     /* The job's last event: status and, if that is not MOTET_OK, the message in text. */
+    MOTET_EVENT_SEGMENT,  /* A stretch of a transcript, whose TEXT events came before: text, start_s, end_s. */
+    MOTET_EVENT_THOUGHT,  /* text: the model's reasoning, which is no part of its answer. */
+    MOTET_EVENT_NOTICE    /* text: a sentence that the user should see, such as that old turns were dropped. */
 } motet_event_kind;
 
 typedef struct {
@@ -151,11 +155,14 @@ typedef struct {
     const float *samples; /* [n_frames][n_channels]. Not clipped: songs often pass 1. */
     size_t n_frames;
     int n_channels, rate_hz;
-    const char *stage;  /* "prompt", "compose", "render" or "write". Stages may alternate. */
-    const char *unit;   /* "rows", "s" (of audio, over all takes) or "tokens". */
-    double done, total; /* Until a take stops, its total is the most that it may come to. */
-    const char *reason; /* "end" (the model chose to), "limit" (the length allowed) or "replay" (the record's end). */
+    const char *stage;  /* "prompt", "compose", "render", "write", "listen" or "speak". Stages may alternate. */
+    const char *unit;   /* "rows", "s" (of audio, over all takes), "tokens" or "characters". */
+    double done, total; /* Until a take stops, its total is the most that it may come to; 0 if that is unknown. */
+    /* "end" (the model chose to), "limit" (the length allowed), "replay" (the record's end), "interrupted", or "empty"
+     * (a turn with nothing to answer). */
+    const char *reason;
     motet_status status;
+    double start_s, end_s; /* From the first sample fed. */
 } motet_event;
 
 /* Checks the request and queues it; computes nothing. The parameters are copied. */
@@ -168,6 +175,23 @@ MOTET_API const motet_event *motet_job_next(motet_job *job);
 MOTET_API void motet_job_cancel(motet_job *job);
 /* Stops the job if it is still running. */
 MOTET_API void motet_job_free(motet_job *job);
+
+/* ---- Jobs that listen: "transcribe" and "talk" ---- */
+
+/* Queues mono samples at the model's "input_hz" (16000), in pieces of any size: the results do not depend on it.
+ * Refuses them all if one is not finite, or if over two hours would be waiting. */
+MOTET_API motet_status motet_job_feed(motet_job *job, const float *samples, size_t n_samples, motet_error *err);
+/* Samples that are fed and not yet taken up. To bound memory, feed when motet_engine_step returns MOTET_DONE, or when
+ * this is under a minute's worth. */
+MOTET_API size_t motet_job_backlog(const motet_job *job);
+/* For "talk": the user's turn is the samples since the last one, then `text`, which may be NULL. Its reply ends with a
+ * MOTET_EVENT_STOP, after all its audio. Turns may be queued ahead. */
+MOTET_API motet_status motet_job_end_turn(motet_job *job, const char *text, motet_error *err);
+/* Nothing more will come: the job finishes what it has, then ends. For "talk", samples left over are a last turn. */
+MOTET_API void motet_job_end_input(motet_job *job);
+/* For "talk": the next step cuts the reply that is under way, if there is one, and the conversation goes on from
+ * there. Callable from any thread or a signal handler. */
+MOTET_API void motet_job_interrupt(motet_job *job);
 
 /* ---- Tokenizers ---- */
 

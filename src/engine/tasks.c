@@ -1,5 +1,6 @@
 /* Every task's parameters. Flags, help and checks all come from here. */
 #include "base/memory.h"
+#include "text/languages.h"
 
 #include <string.h>
 
@@ -42,6 +43,11 @@
     INTEGER("codec-steps", "10", 1, 200, "solver steps for each window; the codec's time is in proportion"),           \
         NUMBER("codec-guidance", "1.25", 0, 20, "the codec's guidance; 1 turns it off and halves its time"),           \
         NUMBER("codec-window", "29.76", 7.44, 59.52, "seconds in a window, a multiple of 7.44")
+
+#define VOICE                                                                                                          \
+    NUMBER("temperature", NULL, 0, 100, "of the speech's codes; 0 takes the likeliest (default: the model's, 1)"),     \
+        INTEGER("top-k", NULL, 1, 1 << 22, "draw each code from this many likeliest (default: the model's, 128)"),     \
+        SEED("the seed of the draws (default: random)")
 
 static const motet_param_info ENGINE[] = {
     TEXT("device", "auto", 64, "cpu, or a backend such as cuda, vulkan:1 or metal; auto takes the best present"),
@@ -94,6 +100,32 @@ static const motet_param_info ASK[] = {
     NUMBER("temperature", "0", 0, 100, "higher is wilder; 0 takes the likeliest token"),
     INTEGER("top-k", "50", 1, 1 << 22, "with a temperature, draw each token from this many likeliest"),
     SEED("the seed of the draws (default: random)"),
+    ARRAY("audio", MOTET_PARAM_FLOATS, 1 << 27, "a recording to ask a speech model about: mono, at its input_hz"),
+    FLAG("think", "let a speech model reason before it answers"),
+    RECORDS,
+};
+
+static const motet_param_info TRANSCRIBE[] = {
+    CHOICE("language", MOTET_SPEECH_LANGUAGES, "the language spoken (default: the model detects it)"),
+    CHOICE("translate-to", MOTET_SPEECH_LANGUAGES, "write it in this language; needs language"),
+    FLAG("live", "give words about a second after they are spoken; English only"),
+    INTEGER("max-tokens", "512", 1, 1 << 14, "cut the text of each stretch, of up to 30 s, at this length"),
+    SEED("has no effect, since transcription is greedy"),
+    RECORDS,
+};
+
+static const motet_param_info SAY[] = {
+    TEXT("text", "", 1 << 24, "what to say"),
+    {"voice", MOTET_PARAM_CHOICE, "american_english_female", 0, 0, MOTET_SPEECH_VOICES, "the language and the speaker"},
+    INTEGER("max-tokens", "512", 1, 1 << 14, "cut each piece, of about 200 characters, at this many frames of 80 ms"),
+    VOICE,
+    RECORDS,
+};
+
+static const motet_param_info TALK[] = {
+    INTEGER("max-tokens", "1024", 1, 1 << 14, "cut each reply at this many tokens and frames"),
+    INTEGER("context", "32768", 64, 1 << 17, "the rows that a conversation keeps; past that, its oldest turns go"),
+    VOICE,
     RECORDS,
 };
 
@@ -109,9 +141,15 @@ const motet_param_info *motet_task_param(const char *task, size_t index)
         const char *name;
         const motet_param_info *params;
         size_t count;
-    } tasks[] = {{"engine", ENGINE, MOTET_COUNT(ENGINE)}, {"model", MODEL, MOTET_COUNT(MODEL)},
-                 {"sing", SING, MOTET_COUNT(SING)},       {"render", RENDER, MOTET_COUNT(RENDER)},
-                 {"ask", ASK, MOTET_COUNT(ASK)},          {"bench", BENCH, MOTET_COUNT(BENCH)}};
+    } tasks[] = {{"engine", ENGINE, MOTET_COUNT(ENGINE)},
+                 {"model", MODEL, MOTET_COUNT(MODEL)},
+                 {"sing", SING, MOTET_COUNT(SING)},
+                 {"render", RENDER, MOTET_COUNT(RENDER)},
+                 {"ask", ASK, MOTET_COUNT(ASK)},
+                 {"bench", BENCH, MOTET_COUNT(BENCH)},
+                 {"transcribe", TRANSCRIBE, MOTET_COUNT(TRANSCRIBE)},
+                 {"say", SAY, MOTET_COUNT(SAY)},
+                 {"talk", TALK, MOTET_COUNT(TALK)}};
     for (size_t i = 0; task && i < MOTET_COUNT(tasks); i++)
         if (strcmp(task, tasks[i].name) == 0) return index < tasks[i].count ? &tasks[i].params[index] : NULL;
     return NULL;
