@@ -4,6 +4,11 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" MOTET_X86_64)
 if(MOTET_X86_64)
     set(avx2 -mavx2 -mfma -mf16c)
+    if(MOTET_SANITIZE MATCHES address)
+        # In unrolled code these take minutes to compile, and ASan still checks every access.
+        list(APPEND avx2 -fno-sanitize-address-use-after-scope
+             -fno-sanitize=pointer-overflow,null,object-size,bounds,alignment)
+    endif()
     set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     set_property(SOURCE ${x86}/avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
     set_property(SOURCE ${x86}/avx512.c PROPERTY COMPILE_OPTIONS ${avx512})

@@ -114,6 +114,9 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     *device = NULL;
     ggml_backend_dev_t dev;
     MOTET_TRY(choose(name, &dev, err));
+    const char *cap = motet_os_env("MOTET_KERNELS");
+    if (cap && motet_level_named(cap) == MOTET_N_LEVELS)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "MOTET_KERNELS must be stock, avx2, avx512 or avx512-vnni, or unset");
     motet_device *d = motet_alloc(1, sizeof *d);
     if (!d) return MOTET_OUT_OF_MEMORY(err);
     name_device(dev, d->name, sizeof d->name);
@@ -121,7 +124,7 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     d->n_threads = n_threads ? n_threads : MOTET_MIN(motet_os_n_cores(), GGML_MAX_N_THREADS);
     d->memory = ggml_backend_dev_buffer_type(dev);
     d->backend = ggml_backend_dev_init(dev, NULL);
-    if (d->is_cpu) d->kernels = motet_kernels_best(motet_os_env("MOTET_KERNELS"));
+    if (d->is_cpu) d->kernels = motet_kernels_best(cap);
     if (!d->backend || (d->is_cpu && !start_threads(d))) {
         motet_error_write(err, "the device %s did not start; try another with --device", d->name);
         motet_device_close(d);

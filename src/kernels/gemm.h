@@ -4,7 +4,8 @@
 #include "kernels/kernels.h"
 
 /* y = PReLU(bias + weights . x) + residual, where output row t reads rows t - lead + i * dilation of x, for each tap i.
- * A plain product has one tap. Nothing has gaps between its rows but the weights. */
+ * A plain product has one tap, and so must one with quantised weights. Nothing has gaps between its rows but the
+ * weights. */
 typedef struct {
     motet_matrix weights; /* A row for each output, the earliest tap first. */
     const void *x;        /* [in, n_rows, n_batches]: floats, or motet_byte_block for quantised weights. */

@@ -10,26 +10,28 @@
 static motet_kernels levels[MOTET_N_LEVELS];
 static int n_levels;
 
+static const char *const NAMES[MOTET_N_LEVELS] = {"plain", "avx2", "avx512", "avx512-vnni"};
+
 /* A level is the one below it, with some kernels overwritten. */
-static void add_level(const char *name, void (*use)(motet_kernels *))
+static void add_level(void (*use)(motet_kernels *))
 {
     if (n_levels > 0) levels[n_levels] = levels[n_levels - 1];
-    levels[n_levels].name = name;
+    levels[n_levels].name = NAMES[n_levels];
     use(&levels[n_levels++]);
 }
 
 static void find_levels(void)
 {
-    add_level("plain", motet_use_plain);
+    add_level(motet_use_plain);
 #ifdef __x86_64__
     unsigned a, b, c, d;
     bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C); /* Not every compiler has a name for it. */
     if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
-    add_level("avx2", motet_use_avx2);
+    add_level(motet_use_avx2);
     if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq")) return;
     if (!__builtin_cpu_supports("avx512vl")) return;
-    add_level("avx512", motet_use_avx512);
-    if (__builtin_cpu_supports("avx512vnni")) add_level("avx512-vnni", motet_use_avx512_vnni);
+    add_level(motet_use_avx512);
+    if (__builtin_cpu_supports("avx512vnni")) add_level(motet_use_avx512_vnni);
 #endif
 }
 
@@ -40,13 +42,17 @@ const motet_kernels *motet_kernels_at(motet_level level)
     return (int)level < n_levels ? &levels[level] : NULL;
 }
 
+motet_level motet_level_named(const char *name)
+{
+    if (strcmp(name, "stock") == 0) return MOTET_LEVEL_PLAIN;
+    motet_level level = MOTET_LEVEL_PLAIN + 1;
+    while (level < MOTET_N_LEVELS && strcmp(name, NAMES[level]) != 0) level++;
+    return level;
+}
+
 const motet_kernels *motet_kernels_best(const char *cap)
 {
-    if (cap && strcmp(cap, "stock") == 0) return NULL;
-    const motet_kernels *best = NULL;
-    for (motet_level level = MOTET_LEVEL_PLAIN + 1; motet_kernels_at(level); level++) {
-        best = motet_kernels_at(level);
-        if (cap && strcmp(cap, best->name) == 0) break;
-    }
-    return best;
+    motet_level level = cap ? motet_level_named(cap) : MOTET_N_LEVELS;
+    while (!motet_kernels_at(level)) level--;
+    return level == MOTET_LEVEL_PLAIN ? NULL : motet_kernels_at(level);
 }

@@ -100,7 +100,8 @@ typedef struct {
     float peak, total;
 } motet_softmax;
 
-/* Products with float weights take rows of floats, and those with quantised weights rows of motet_byte_block. */
+/* Products with float weights take rows of floats. Those with quantised ones take rows of motet_byte_block, in one tap.
+ */
 typedef struct {
     int panel_rows; /* The rows of weights in a panel, and so the most columns of a tile. */
     int few_rows;   /* Up to here `dots` beats packing. */
@@ -147,7 +148,9 @@ typedef enum {
 
 /* NULL if this CPU lacks the level. */
 const motet_kernels *motet_kernels_at(motet_level level);
-/* The best for this CPU, up to the level that `cap` names if it names one. NULL where stock ggml should serve: where
+/* "stock" names the plain level. MOTET_N_LEVELS for a name that is unknown. */
+motet_level motet_level_named(const char *name);
+/* The best for this CPU, up to the level that `cap` names; it may be NULL. NULL where stock ggml should serve: where
  * there are only the plain forms, and for the cap "stock". */
 const motet_kernels *motet_kernels_best(const char *cap);
 

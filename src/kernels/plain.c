@@ -91,9 +91,8 @@ static void tile_bytes(const motet_tile *t)
         const motet_byte_block *weight = t->panel;
         for (int column = 0; column < t->n_columns; column++) {
             float sum = 0;
-            for (int tap = 0; tap < t->n_taps; tap++)
-                for (int i = 0; i < t->depth / MOTET_BLOCK; i++)
-                    sum += block_dot(weight++, (const motet_byte_block *)t->x[tap][row] + i);
+            for (int i = 0; i < t->depth / MOTET_BLOCK; i++)
+                sum += block_dot(weight++, (const motet_byte_block *)t->x[0][row] + i);
             finish(t, row, column, sum);
         }
     }

@@ -4,6 +4,7 @@
 #include "check.h"
 
 #include "base/memory.h"
+#include "compute/device.h"
 #include "kernels/attention.h"
 #include "kernels/gemm.h"
 
@@ -304,9 +305,59 @@ static void the_read_probe_reads_every_word(void **state)
     }
 }
 
+/* In place of the kernels, these count the multiplications asked for. */
+static double work;
+
+static void count_pack(void *panel, const motet_matrix *weights)
+{
+    (void)panel, (void)weights;
+}
+
+static void count_tile(const motet_tile *tile)
+{
+    work += (double)tile->n_rows * tile->n_columns * tile->n_taps * tile->depth;
+}
+
+/* The share of the threads' time that is work, if all wait for the slowest. One of p and a is NULL. */
+static double evenness(const motet_gemm *p, const motet_attention *a, int n_threads)
+{
+    motet_kernels k = *tuned;
+    k.floats.pack = count_pack;
+    k.floats.tile = count_tile;
+    void *scratch = guarded(p ? motet_gemm_scratch_bytes(&k, p) : motet_attention_scratch_bytes(a));
+    double total = 0, most = 0;
+    for (int thread = 0; thread < n_threads; thread++, total += work, most = fmax(most, work)) {
+        work = 0;
+        if (p) motet_gemm_run(&k, p, scratch, thread, n_threads);
+        else motet_attention_run(&k, a, scratch, thread, n_threads);
+    }
+    return total / (most * n_threads);
+}
+
+static void threads_get_even_shares(void **state)
+{
+    (void)state;
+    enum { WIDTH = 1536, N_ROWS = 744 };
+    const int counts[] = {2, 3, 7, 8, 12, 32, 64};
+    for (size_t i = 0; i < MOTET_COUNT(counts); i++) {
+        float *values = guarded(sizeof(float) * WIDTH * N_ROWS * 2);
+        motet_gemm p = {
+            {values, 4, WIDTH, 1, MOTET_AS_F32}, values, .n_rows = N_ROWS, .n_batches = 2, .n_taps = 1, .y = values};
+        assert_true(evenness(&p, NULL, counts[i]) > 0.9);
+        motet_attention a = {.head_dim = 1, .n_heads = 24, .n_kv_heads = 24, .n_rows = N_ROWS, .n_batches = 2};
+        a.q = a.k = a.v = (motet_heads){.data = a.y = values};
+        a.n_keys = 1;
+        assert_true(evenness(NULL, &a, counts[i]) > 0.8);
+        release_guarded();
+    }
+}
+
 static void a_cap_chooses_its_level(void **state)
 {
     (void)state;
+    motet_device *device;
+    setenv("MOTET_KERNELS", "sse2", true);
+    assert_refused(motet_device_open("cpu", 1, &device, &test_error), MOTET_BAD_INPUT, "MOTET_KERNELS must be");
     assert_null(motet_kernels_best("stock"));
     assert_ptr_not_equal(motet_kernels_best(NULL), plain);
     if (tuned != plain) assert_ptr_equal(motet_kernels_best(tuned->name), tuned);
@@ -326,6 +377,7 @@ int main(void)
         cmocka_unit_test(attention_matches_at_every_tail),
         cmocka_unit_test(long_paged_attention_matches),
         cmocka_unit_test(the_read_probe_reads_every_word),
+        cmocka_unit_test(threads_get_even_shares),
         cmocka_unit_test(a_cap_chooses_its_level),
     };
     int n_failed = 0;

@@ -80,14 +80,17 @@ static float *run(trial *t, tensor *y, int64_t ne0, int64_t ne1, int64_t ne2)
     return t->values[MOST_TENSORS - 1] = test_values(&seed, ggml_nelements(y), 0);
 }
 
-static void end(trial *t, const tensor *y, double tolerance)
+/* Returns the error. */
+static double end(trial *t, const tensor *y, double tolerance)
 {
+    double error = test_relative_error(y->data, t->values[MOST_TENSORS - 1], ggml_nelements(y));
     assert_close(y->data, t->values[MOST_TENSORS - 1], ggml_nelements(y), tolerance);
     motet_graph_free(t->g);
     for (int i = 0; i < MOST_TENSORS; i++) {
         ggml_backend_buffer_free(t->buffers[i]);
         free(t->values[i]);
     }
+    return error;
 }
 
 /* Stock ggml rounds activations to the weights' type unless the graph is exact; our float kernels never do. */
@@ -98,7 +101,7 @@ static double tolerance_of(const trial *t, enum ggml_type type)
     return type == GGML_TYPE_F16 ? F16_ERROR : BF16_ERROR;
 }
 
-static void check_linear(enum ggml_type type, int n_in, int n_out, int n_rows, int n_batches)
+static double check_linear(enum ggml_type type, int n_in, int n_out, int n_rows, int n_batches)
 {
     trial t = begin(between(0, 1));
     motet_linear linear = {.weight = drawn(&t, type, n_in, n_out, 1, 1)};
@@ -111,7 +114,7 @@ static void check_linear(enum ggml_type type, int n_in, int n_out, int n_rows, i
             for (int i = 0; i < n_in; i++) sum += at(linear.weight, i, o, 0, 0) * at(x, i, row, 0, 0);
             *want++ = (float)sum;
         }
-    end(&t, y, tolerance_of(&t, type));
+    return end(&t, y, tolerance_of(&t, type));
 }
 
 static void linear_is_a_product_plus_a_bias(void **state)
@@ -123,6 +126,23 @@ static void linear_is_a_product_plus_a_bias(void **state)
         enum ggml_type type = types[i % MOTET_COUNT(types)];
         int n_in = (int)motet_round_up(between(1, 600), ggml_blck_size(type)), n_out = between(8, 150);
         check_linear(type, n_in, n_out, i < N_CASES ? between(1, 8) : between(9, 70), 1 + i / 6 % 2);
+    }
+}
+
+/* Under `exact` stock ggml widens the weights, and both are left with only the rounding of F32 sums. */
+static void kernels_are_as_accurate_as_stock(void **state)
+{
+    (void)state;
+    const enum ggml_type types[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0};
+    const motet_kernels *kernels = device->kernels;
+    for (int i = 0; i < 12; i++) {
+        double errors[2];
+        for (int is_ours = 0; is_ours < 2; is_ours++) {
+            seed = i;
+            device->kernels = is_ours ? kernels : NULL;
+            errors[is_ours] = check_linear(types[i % 4], 2048, 64, (int[]){2, 8, 20}[i / 4], 1);
+        }
+        assert_true(errors[1] <= fmax(1.02 * errors[0], F32_ERROR / 2));
     }
 }
 
@@ -315,13 +335,18 @@ int main(void)
         cmocka_unit_test(attend_sees_every_key_of_its_batch),
         cmocka_unit_test(attend_pool_sees_only_its_reach),
     };
+    const struct CMUnitTest comparisons[] = {cmocka_unit_test(kernels_are_as_accurate_as_stock)};
     if (motet_device_open("cpu", 1, &device, NULL) != MOTET_OK) return 1;
     device->kernels = NULL;
     int n_failed = cmocka_run_group_tests_name("stock", tests, NULL, NULL);
     for (motet_level level = 0; motet_kernels_at(level); level++) {
         device->kernels = motet_kernels_at(level);
         n_failed += cmocka_run_group_tests_name(device->kernels->name, tests, NULL, NULL);
+        n_failed += cmocka_run_group_tests_name(device->kernels->name, comparisons, NULL, NULL);
     }
+    motet_device_close(device);
+    if (motet_device_open("cpu", 3, &device, NULL) != MOTET_OK) return 1;
+    n_failed += cmocka_run_group_tests_name("three threads", tests, NULL, NULL);
     motet_device_close(device);
     return n_failed;
 }

@@ -97,11 +97,9 @@ INLINE void tile_bytes_of(const motet_tile *t, int n_vectors)
         EACH (v, n_vectors) sums[r][v] = vec_all(0);
     prefetch_ends(t);
     const panel_block *panel = t->panel;
-    for (int tap = 0; tap < t->n_taps; tap++) {
-        const motet_byte_block *x[MOTET_TILE_ROWS];
-        EACH (r, MOTET_TILE_ROWS) x[r] = t->x[tap][r];
-        for (size_t b = 0; b < (size_t)t->depth / MOTET_BLOCK; b++) tile_block(sums, n_vectors, panel++, x, b);
-    }
+    const motet_byte_block *x[MOTET_TILE_ROWS];
+    EACH (r, MOTET_TILE_ROWS) x[r] = t->x[0][r];
+    for (size_t b = 0; b < (size_t)t->depth / MOTET_BLOCK; b++) tile_block(sums, n_vectors, panel + b, x, b);
     finish_tile(t, sums, n_vectors);
 }
 
