@@ -5,7 +5,7 @@
 #include "kernels/vector/shared.h"
 
 enum {
-    STREAMED_ROWS = 2,
+    STREAMED_ROWS = 2, /* Up to here the weights are multiplied as they lie. */
     BLOCK_LANES = MOTET_BLOCK / 4,
     VECTOR_BLOCKS = LANES / BLOCK_LANES,
     BYTE_PANEL_ROWS = BYTE_TILE_VECTORS * LANES
@@ -22,12 +22,6 @@ typedef struct {
     vec fours[LANES], scales[VECTOR_BLOCKS];
 } byte_square;
 
-/* The rows past the last repeat it. */
-INLINE void find_rows(const char *rows[LANES], const motet_matrix *weights, int first)
-{
-    EACH (r, LANES) rows[r] = motet_matrix_at(weights, MOTET_MIN(first + r, weights->n_rows - 1), 0);
-}
-
 INLINE void load_square(motet_storage storage, byte_square *s, const char *rows[LANES], size_t block, int n_blocks)
 {
     size_t block_bytes = motet_stored_bytes(storage, MOTET_BLOCK);
@@ -39,6 +33,8 @@ INLINE void load_square(motet_storage storage, byte_square *s, const char *rows[
         s->scales[b] = vec_load_16(scales, LANES, MOTET_AS_F16);
     }
 }
+
+/* ---- Many rows: panels and tiles ---- */
 
 INLINE void pack_square(motet_storage storage, panel_block *panel, int v, const char **rows, size_t block, int n_blocks)
 {
@@ -109,6 +105,8 @@ static void tile_bytes(const motet_tile *t)
     else tile_bytes_of(t, 1);
 }
 
+/* ---- One or two rows: a lane holds a part of a block, and is scaled on its own ---- */
+
 INLINE void stream_blocks(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d,
                           const dot_pass *p, size_t b, int n_blocks)
 {
@@ -143,6 +141,8 @@ static void stream_bytes(const motet_dots *d, const dot_pass *p, int n_rows)
     if (d->weights.storage == MOTET_AS_Q8_0) FOR_CONSTANT(n_rows, STREAMED_ROWS, stream_bytes_as, MOTET_AS_Q8_0, d, p);
     else FOR_CONSTANT(n_rows, STREAMED_ROWS, stream_bytes_as, MOTET_AS_Q4_0, d, p);
 }
+
+/* ---- A few rows: as for many, but a square never leaves the registers ---- */
 
 INLINE void dot_square(motet_storage storage, vec *sums, const motet_dots *d, const char **rows, size_t block,
                        int n_blocks)

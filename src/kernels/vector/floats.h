@@ -11,13 +11,12 @@ INLINE vec load_as(motet_storage storage, const void *row, int column, int count
     return vec_load_16((const uint16_t *)row + column, count, storage);
 }
 
-/* The columns past the last row repeat it, and their sums are dropped. */
 INLINE void pack_floats_as(motet_storage storage, float *panel, const motet_matrix *weights)
 {
     int width = weights->width;
     for (int first = 0; first < weights->n_rows; first += LANES, panel += LANES) {
         const char *rows[LANES];
-        EACH (r, LANES) rows[r] = motet_matrix_at(weights, MOTET_MIN(first + r, weights->n_rows - 1), 0);
+        find_rows(rows, weights, first);
         ptrdiff_t ahead = LANES * (ptrdiff_t)weights->row_bytes;
         int i = 0;
         for (; i + LANES <= width; i += LANES) {

@@ -1,13 +1,18 @@
 /* What the float and the quantised products have in common. */
 #pragma once
 
-enum {
-    STREAMS = 4
-}; /* The rows of weights that `dots` reads at once: memory serves several streams faster than one. */
+/* The rows of weights that `dots` reads at once: memory serves several streams faster than one. */
+enum { STREAMS = 4 };
 
 INLINE float vec_sum(vec v)
 {
     return vec_sum_four((vec[]){v, v, v, v})[0];
+}
+
+/* LANES rows from `first`. Those past the last repeat it, and their sums are dropped. */
+INLINE void find_rows(const char *rows[LANES], const motet_matrix *weights, int first)
+{
+    EACH (r, LANES) rows[r] = motet_matrix_at(weights, MOTET_MIN(first + r, weights->n_rows - 1), 0);
 }
 
 /* The rows that a tile will add to its sums, which are far away by now. */
