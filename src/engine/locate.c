@@ -117,13 +117,8 @@ motet_status motet_source_tokenizer(const motet_source *source, motet_tokenizer 
 static motet_status add_tokenizer_file(motet_source *source, motet_error *err)
 {
     const char *path = source->path, *slash = strrchr(path, '/'), *dot = strrchr(path, '.');
-    if (motet_path_kind_of(path) == MOTET_PATH_FOLDER) {
-        MOTET_TRY(motet_source_add_side_file(source, "tokenizer.json", path, "tokenizer.json", false, err));
-        /* A song model's own folder has it one up. */
-        return source->side_files.count
-                   ? MOTET_OK
-                   : motet_source_add_side_file(source, "tokenizer.json", path, "../tokenizer.json", false, err);
-    }
+    if (motet_path_kind_of(path) == MOTET_PATH_FOLDER)
+        return motet_source_add_side_file(source, "tokenizer.json", path, "tokenizer.json", false, err);
     if (!dot || strcmp(dot, ".json") != 0) return add_gguf(source, err);
     char *folder = motet_path_parent(path);
     motet_status status =
@@ -133,12 +128,30 @@ static motet_status add_tokenizer_file(motet_source *source, motet_error *err)
     return status;
 }
 
+/* A tokenizer that is not in the file or folder itself is wherever the model's family finds it. */
+static void widen_to_model(const char *path, motet_source **source)
+{
+    if (motet_source_side_file(*source, "tokenizer.json") || (*source)->format == MOTET_FORMAT_LLAMA_CPP) return;
+    motet_params *settings;
+    motet_source *whole = NULL;
+    const motet_family *family;
+    if (motet_params_new("model", &settings, NULL) == MOTET_OK &&
+        motet_locate(path, settings, &whole, &family, NULL) == MOTET_OK) {
+        motet_source_free(*source);
+        *source = whole;
+    } else {
+        motet_source_free(whole);
+    }
+    motet_params_free(settings);
+}
+
 motet_status motet_tokenizer_open(const char *path, motet_tokenizer **tokenizer, motet_error *err)
 {
     *tokenizer = NULL;
     motet_source *source;
     motet_status status = new_source(path, &source, err);
     if (status == MOTET_OK) status = add_tokenizer_file(source, err);
+    if (status == MOTET_OK) widen_to_model(path, &source);
     if (status == MOTET_OK) status = motet_source_tokenizer(source, tokenizer, err);
     motet_source_free(source);
     return status;

@@ -42,10 +42,11 @@ static motet_status load_tokenizer(motet_model *model, motet_error *err)
 {
     MOTET_TRY(motet_source_tokenizer(model->weights.plan.source, &model->tokenizer, err));
     if (motet_tokenizer_size(model->tokenizer) <= model->text_vocab) return MOTET_OK;
-    return MOTET_FAIL(
-        err, MOTET_BAD_MODEL,
-        "%s: the tokenizer has %d ids, and the tensor of text embeddings %d rows; are they of the same model?",
-        model->path, motet_tokenizer_size(model->tokenizer), model->text_vocab);
+    const motet_side_file *json = motet_source_side_file(model->weights.plan.source, "tokenizer.json");
+    return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                      "%s has %d ids, and the tensor of text embeddings in %s has %d rows; are they of the same model?",
+                      json ? json->origin : "the tokenizer", motet_tokenizer_size(model->tokenizer), model->path,
+                      model->text_vocab);
 }
 
 /* A model that is checked but not loaded. Close it after a failure too. */

@@ -12,11 +12,20 @@ motet_config motet_config_open(motet_plan *plan, const char *side_file)
     return config;
 }
 
+/* NULL if the key is absent or null; also if it is of another type, which fails the plan. */
+static const json_t *member(const motet_config *config, const char *key, json_type type, const char *type_name)
+{
+    const json_t *json = json_object_get(config->json, key);
+    if (!json || json_is_null(json)) return NULL;
+    if (json_typeof(json) == type) return json;
+    motet_plan_fail(config->plan, MOTET_BAD_MODEL, "%s: %s must be %s", config->origin, key, type_name);
+    return NULL;
+}
+
 motet_config motet_config_part(const motet_config *config, const char *key)
 {
     motet_config part = *config;
-    const json_t *json = json_object_get(config->json, key);
-    part.json = json_is_object(json) ? json : NULL;
+    part.json = member(config, key, JSON_OBJECT, "an object");
     return part;
 }
 
@@ -78,7 +87,7 @@ const char *motet_config_text(const motet_config *config, const char *key, const
     char full[256];
     snprintf(full, sizeof full, "%s.%s", config->gguf_prefix ? config->gguf_prefix : "", key);
     const char *text = config->gguf_prefix ? motet_gguf_string(config->plan->source->gguf, full)
-                                           : json_string_value(json_object_get(config->json, key));
+                                           : json_string_value(member(config, key, JSON_STRING, "a string"));
     return text ? text : fallback;
 }
 

@@ -64,12 +64,12 @@ static motet_status transfer_rows(const transfer *t, int64_t row, int64_t n_rows
     }
     if (t->origin && (n_broken || (n_large && !is_wide)))
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s: tensor %s %s values that are %s", t->origin->file->path,
-                          t->origin->name, t->made ? "leads to" : "holds",
+                          motet_own_name(t->origin->name), t->made ? "leads to" : "holds",
                           n_broken ? "not finite; download it again" : "too large for 16 bits; use --weights f32");
     if (t->type == GGML_TYPE_COUNT) return MOTET_OK;
 
     char *encoded = t->encoded + row * ggml_row_size(t->type, t->width);
-    if (!t->made && t->origin->type == t->type) /* Quantising again would lose more. */
+    if (t->origin && !t->made && t->origin->type == t->type) /* Quantising again would lose more. */
         return motet_file_read(t->origin->file, t->origin->offset + ggml_row_size(t->type, at), encoded,
                                ggml_row_size(t->type, count), err);
     ggml_quantize_chunk(t->type, values, encoded, 0, n_rows, t->width, NULL);
@@ -93,6 +93,7 @@ static motet_status transfer_all(transfer *t, int64_t n_rows, motet_file *file, 
         if (c->report && !c->report(c->user, t->what, t->n_done, t->n_total))
             return MOTET_FAIL(err, MOTET_CANCELLED, "cancelled");
         t->n_rows = MOTET_MIN(n_rows - t->first_row, CHUNK_VALUES / t->width);
+        t->status = MOTET_OK;
         MOTET_TRY(motet_device_parallel(c->cpu, transfer_share, t, err));
         if (t->status != MOTET_OK) return MOTET_FAIL(err, (motet_status)t->status, "%s", t->error.message);
         t->n_done += (double)(t->n_rows * t->width);
@@ -119,19 +120,24 @@ static motet_status transfer_end(transfer *t, motet_status status)
     return status;
 }
 
+static motet_status check_tensor(transfer *t, const motet_stored *stored, motet_error *err)
+{
+    t->origin = stored;
+    t->made = NULL;
+    t->type = GGML_TYPE_COUNT;
+    t->width = ggml_blck_size(stored->type);
+    return transfer_all(t, stored->n_values / t->width, NULL, 0, err);
+}
+
 motet_status motet_plan_check(const motet_plan *plan, const motet_converter *converter, motet_error *err)
 {
     const motet_stored *stored = plan->source->tensors.items;
-    transfer t = {.converter = converter, .what = "checking", .type = GGML_TYPE_COUNT};
+    transfer t = {.converter = converter, .what = "checking"};
     for (size_t i = 0; i < plan->source->tensors.count; i++)
         t.n_total += stored[i].used ? (double)stored[i].n_values : 0;
     motet_status status = transfer_begin(&t, err);
-    for (size_t i = 0; i < plan->source->tensors.count && status == MOTET_OK; i++) {
-        t.origin = &stored[i];
-        if (!t.origin->used) continue;
-        t.width = ggml_blck_size(t.origin->type);
-        status = transfer_all(&t, t.origin->n_values / t.width, NULL, 0, err);
-    }
+    for (size_t i = 0; i < plan->source->tensors.count && status == MOTET_OK; i++)
+        if (stored[i].used) status = check_tensor(&t, &stored[i], err);
     return transfer_end(&t, status);
 }
 
@@ -163,6 +169,9 @@ static motet_status write_tensor(transfer *t, const motet_recipe *recipe, motet_
     t->width = recipe->width;
     if (status == MOTET_OK) status = transfer_all(t, recipe->n_rows, file, offset, err);
     motet_free(made);
+    /* If a computed tensor is not finite, name the input that made it so. */
+    for (int i = 0; status == MOTET_BAD_MODEL && recipe->make && i < recipe->n_inputs; i++)
+        MOTET_TRY(check_tensor(t, recipe->inputs[i], err));
     return status;
 }
 

@@ -36,7 +36,10 @@ static motet_status read_header(motet_source *source, const motet_file *file, mo
     source->gguf = gguf_init_from_callback(read_mapped, &map, SIZE_MAX, file->n_bytes,
                                            (struct gguf_init_params){.no_alloc = true});
     motet_os_unmap(bytes, file->n_bytes);
-    if (source->gguf) return MOTET_OK;
+    bool is_sound = source->gguf;
+    /* ggml reads a key that starts with a NUL, but aborts when it copies one. */
+    for (int64_t i = 0; is_sound && i < gguf_get_n_kv(source->gguf); i++) is_sound = *gguf_get_key(source->gguf, i);
+    if (is_sound) return MOTET_OK;
     return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s has a truncated or damaged GGUF header; download or convert it again",
                       file->path);
 }
@@ -122,6 +125,11 @@ motet_status motet_source_add_gguf(motet_source *source, motet_file *file, motet
 {
     MOTET_TRY(motet_source_add_file(source, file, err));
     MOTET_TRY(read_header(source, file, err));
+    int64_t n_parts;
+    if (motet_gguf_integer(source->gguf, "split.count", &n_parts) && n_parts > 1)
+        return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                          "%s is one of %" PRId64 " parts; join them with llama-gguf-split --merge", file->path,
+                          n_parts);
     const char *architecture = motet_gguf_string(source->gguf, "general.architecture");
     source->format = MOTET_FORMAT_LLAMA_CPP;
     if (architecture && strcmp(architecture, "motet") == 0) {

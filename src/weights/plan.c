@@ -81,12 +81,6 @@ static const char *spell_shape(char text[192], const int64_t *shape, int n_dims)
     return length ? text : "1";
 }
 
-/* The part of a name that is in the file: a family may have put "lm/" or the like before it. */
-static const char *own_name(const char *name)
-{
-    return strchr(name, '/') ? strchr(name, '/') + 1 : name;
-}
-
 /* The file that a missing tensor would most likely be in, or beside. */
 static const char *nearest_file(const motet_source *source, const char *scope)
 {
@@ -102,24 +96,36 @@ static const char *nearest_file(const motet_source *source, const char *scope)
     return path;
 }
 
-static void take(motet_plan *plan, motet_recipe *recipe, const char *scope, const char *name, const int64_t shape[3])
+static motet_stored *find_needed(motet_plan *plan, const char *scope, const char *name)
 {
-    if (plan->status != MOTET_OK || plan->invented || recipe == &plan->spare) return;
     motet_stored *stored = find(plan, scope, name);
-    char has[192], needs[192];
     if (!stored)
         motet_plan_fail(plan, MOTET_BAD_MODEL,
                         "%s: tensor %s%s is missing; the weights are incomplete, or not those of the config",
-                        nearest_file(plan->source, scope), own_name(scope), name);
-    else if (!motet_type_has_floats(stored->type))
+                        nearest_file(plan->source, scope), motet_own_name(scope), name);
+    return stored;
+}
+
+void motet_plan_expect(motet_plan *plan, const char *theirs)
+{
+    if (plan->status == MOTET_OK && !plan->invented && !is_ours(plan)) find_needed(plan, plan->their_scope, theirs);
+}
+
+static void take(motet_plan *plan, motet_recipe *recipe, const char *scope, const char *name, const int64_t shape[3])
+{
+    if (plan->status != MOTET_OK || plan->invented || recipe == &plan->spare) return;
+    motet_stored *stored = find_needed(plan, scope, name);
+    if (!stored) return;
+    char has[192], needs[192];
+    if (!motet_type_has_floats(stored->type))
         motet_plan_fail(plan, MOTET_BAD_MODEL, "%s: tensor %s is not F32, F16, BF16 or one of ggml's quantised types",
-                        stored->file->path, own_name(stored->name));
+                        stored->file->path, motet_own_name(stored->name));
     else if (strcmp(spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, 3)) != 0)
         motet_plan_fail(plan, MOTET_BAD_MODEL,
                         "%s: tensor %s has shape [%s], and the config needs [%s]; are they of the same model?",
-                        stored->file->path, own_name(stored->name), spell_shape(has, stored->shape, stored->n_dims),
-                        spell_shape(needs, shape, 3));
-    if (!stored || plan->status != MOTET_OK) return;
+                        stored->file->path, motet_own_name(stored->name),
+                        spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, 3));
+    if (plan->status != MOTET_OK) return;
     stored->used = true;
     recipe->inputs[recipe->n_inputs++] = stored;
 }
@@ -187,6 +193,21 @@ motet_recipe *motet_plan_derive(motet_plan *plan, tensor **slot, const char *nam
     return declare(plan, wanted, name, NULL, precision);
 }
 
+static void refuse_spare(motet_plan *plan, const motet_stored *spare)
+{
+    motet_plan_fail(plan, MOTET_BAD_MODEL, "%s: the config has no place for tensor %s; are they of the same model?",
+                    spare->file->path, motet_own_name(spare->name));
+}
+
+void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except)
+{
+    for (size_t i = 0; i < plan->source->tensors.count; i++) {
+        const motet_stored *stored = &plan->source->tensors.items[i];
+        if (!stored->used && strncmp(stored->name, prefix, strlen(prefix)) == 0 && !strstr(stored->name, except))
+            refuse_spare(plan, stored);
+    }
+}
+
 static bool differ_only_in_numbers(const char *a, const char *b)
 {
     for (;; a++, b++) {
@@ -204,9 +225,7 @@ motet_status motet_plan_finish(motet_plan *plan, motet_error *err)
     for (size_t spare = 0; spare < count && plan->status == MOTET_OK; spare++)
         for (size_t i = 0; i < count && !stored[spare].used; i++)
             if (stored[i].used && differ_only_in_numbers(stored[spare].name, stored[i].name))
-                motet_plan_fail(plan, MOTET_BAD_MODEL,
-                                "%s: the config has no place for tensor %s; are they of the same model?",
-                                stored[spare].file->path, own_name(stored[spare].name));
+                refuse_spare(plan, &stored[spare]);
     if (plan->status != MOTET_OK && err) *err = plan->error;
     return plan->status;
 }

@@ -71,6 +71,8 @@ void motet_plan_scope(motet_plan *plan, const char *ours, const char *theirs);
 void motet_plan_scope_at(motet_plan *plan, const char *ours, const char *theirs, int index);
 /* Whether the source has an optional tensor. */
 bool motet_plan_has(const motet_plan *plan, const char *name, const char *theirs);
+/* Fails unless it has. */
+void motet_plan_expect(motet_plan *plan, const char *theirs);
 
 /* Copies of a stored tensor. Each result is borrowed until the next declaration. */
 motet_recipe *motet_plan_matrix(motet_plan *plan, tensor **slot, const char *name, const char *theirs, int64_t width,
@@ -84,6 +86,8 @@ motet_recipe *motet_plan_derive(motet_plan *plan, tensor **slot, const char *nam
 /* The shape is PyTorch's, with 1 for the axes that it lacks. */
 void motet_plan_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, int64_t d0, int64_t d1, int64_t d2);
 
+/* Fails if a tensor whose name starts with `prefix`, and does not hold `except`, has not been taken. */
+void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except);
 /* Reports the first failure, or layers in the source that no declaration took. */
 motet_status motet_plan_finish(motet_plan *plan, motet_error *err);
 /* Whether the source's own file can be mapped and used. */

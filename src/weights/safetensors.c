@@ -104,11 +104,14 @@ static motet_status add_indexed(motet_source *source, const motet_source *index,
     const json_t *json;
     MOTET_TRY(motet_source_json(index, INDEX, &json, err));
     const char *name;
-    json_t *shard;
-    json_object_foreach(json_object_get(json, "weight_map"), name, shard)
+    json_t *map = json_object_get(json, "weight_map"), *shard;
+    if (json_object_size(map) == 0)
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s/%s has no weight_map of tensors; download it again", index->path,
+                          INDEX);
+    json_object_foreach(map, name, shard)
     {
         const char *file = json_string_value(shard);
-        if (!file || strchr(file, '/'))
+        if (!file || !*file || strchr(file, '/'))
             return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s/%s names no file of its own folder for tensor %s", index->path,
                               INDEX, name);
         motet_status status = add_shard(source, index->path, file, prefix, err);

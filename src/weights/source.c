@@ -57,6 +57,9 @@ motet_status motet_source_add_tensor(motet_source *source, const char *prefix, c
                                      uint64_t n_bytes, motet_error *err)
 {
     const motet_file *file = stored->file;
+    if (source->tensors.count == MOTET_MAX_TENSORS)
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s passes the limit of %d tensors; is it the right file?", file->path,
+                          MOTET_MAX_TENSORS);
     if (stored->offset > file->n_bytes || n_bytes > file->n_bytes - stored->offset)
         return MOTET_FAIL(err, MOTET_BAD_MODEL,
                           "%s is truncated: it has %" PRIu64 " bytes, and tensor %s needs %" PRIu64
@@ -153,6 +156,11 @@ uint64_t motet_source_stamp(const motet_source *source)
     for (size_t i = 0; i < source->side_files.count; i++)
         stamp = motet_hash(stamp, source->side_files.items[i].bytes, source->side_files.items[i].n_bytes);
     return stamp;
+}
+
+const char *motet_own_name(const char *name)
+{
+    return strchr(name, '/') ? strchr(name, '/') + 1 : name;
 }
 
 bool motet_type_has_floats(enum ggml_type type)

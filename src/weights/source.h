@@ -6,7 +6,7 @@
 #include <ggml.h>
 #include <jansson.h>
 
-enum { MOTET_MAX_DIMS = 8 };
+enum { MOTET_MAX_DIMS = 8, MOTET_MAX_TENSORS = 1 << 15 };
 
 /* A tensor in a file. Its bytes are known to be there. */
 typedef struct {
@@ -77,6 +77,8 @@ void motet_folder_model_type(const char *folder, char *type, size_t size);
 /* Changes with any byte that the source would be read from. */
 uint64_t motet_source_stamp(const motet_source *source);
 
+/* The part of a tensor's name that is in its file: a family may have put "lm/" or the like before it. */
+const char *motet_own_name(const char *name);
 bool motet_type_has_floats(enum ggml_type type);
 /* Both counts are multiples of the type's block. */
 motet_status motet_stored_read(const motet_stored *stored, int64_t first, int64_t count, float *values,

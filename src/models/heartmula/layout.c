@@ -91,6 +91,7 @@ static motet_status add_tokenizer(motet_source *source, const char *named, const
                          : has_file(own_repo, "tokenizer.json")     ? own_repo
                                                                     : parent;
     motet_status status = motet_source_add_side_file(source, "tokenizer.json", folder, "tokenizer.json", true, err);
+    if (status == MOTET_BAD_MODEL && !named) motet_error_prefix(err, "with no --tokenizer to name its folder");
     if (status == MOTET_OK)
         status = motet_source_add_side_file(source, "gen_config.json", folder, "gen_config.json", true, err);
     motet_free(own_repo);
@@ -121,13 +122,28 @@ static motet_status gather_beside(motet_source *source, const char *folder, mote
     return MOTET_OK;
 }
 
+/* The folder that holds a part. A part that is a link has its fellows beside the link, or else beside its target. */
+static char *folder_above(const char *path, const char *fellow)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/') length--;
+    char *bare = motet_copy(path, length), *typed = bare ? motet_path_parent(bare) : NULL;
+    motet_names fellows = {0};
+    if (typed) list_of_type(typed, fellow, &fellows, NULL);
+    char *above = fellows.count ? motet_format("%s", typed) : bare ? motet_format("%s/..", bare) : NULL;
+    motet_names_free(&fellows);
+    motet_free(typed);
+    motet_free(bare);
+    return above;
+}
+
 motet_status motet_heartmula_gather(motet_source *source, const motet_params *settings, motet_error *err)
 {
     if (source->gguf && (motet_params_get(settings, "codec") || motet_params_get(settings, "tokenizer")))
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s holds its own codec and tokenizer; name no others", source->path);
     bool is_lm = has_type(source->path, "heartmula"), is_codec = has_type(source->path, "heartcodec");
     char *parent = source->gguf        ? motet_path_parent(source->path)
-                   : is_lm || is_codec ? motet_format("%s/..", source->path)
+                   : is_lm || is_codec ? folder_above(source->path, is_lm ? "heartcodec" : "heartmula")
                                        : motet_format("%s", source->path);
     if (!parent) return MOTET_OUT_OF_MEMORY(err);
     motet_status status = source->gguf ? gather_beside(source, parent, err)

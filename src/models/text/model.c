@@ -70,8 +70,10 @@ static bool claims(const motet_source *source, const char *type)
 
 static motet_status gather(motet_source *source, const motet_params *settings, motet_error *err)
 {
-    if (source->gguf) return MOTET_OK;
     const char *folder = source->path, *elsewhere = motet_params_get(settings, "tokenizer");
+    if (source->gguf && elsewhere)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s holds its own tokenizer; name no other", source->path);
+    if (source->gguf) return MOTET_OK;
     const char *tokenizer = elsewhere ? elsewhere : folder;
     MOTET_TRY(motet_source_add_side_file(source, "config.json", folder, "config.json", true, err));
     MOTET_TRY(
@@ -103,6 +105,9 @@ static void plan_rope_from_json(const motet_config *config, motet_stack *stack, 
     motet_config scaling = motet_config_part(config, "rope_scaling");
     if (!scaling.json) scaling = motet_config_part(config, "rope_parameters");
     rope->base = (float)motet_config_number(&scaling, "rope_theta", rope->base, 1, 1e12);
+    double share = motet_config_number(config, "partial_rotary_factor", 1, 0, 1);
+    motet_config_require(config, motet_config_number(&scaling, "partial_rotary_factor", share, 0, 1) == 1,
+                         "partial_rotary_factor must be 1");
     const char *type = motet_config_text(&scaling, "rope_type", motet_config_text(&scaling, "type", "default"));
     rope->is_scaled = strcmp(type, "default") != 0;
     if (!rope->is_scaled) return;
@@ -119,19 +124,33 @@ static void plan_rope_from_json(const motet_config *config, motet_stack *stack, 
 
 static void plan_rope_from_gguf(const motet_config *config, motet_stack *stack, motet_rope *rope)
 {
-    const char *type = motet_config_text(config, "rope.scaling.type", "none");
+    /* As in llama.cpp, a factor with no type is linear, and 0 stands for 1. */
+    double factor = motet_config_number(config, "rope.scale_linear", 1, 0, 1e6);
+    factor = motet_config_number(config, "rope.scaling.factor", factor, 0, 1e6);
+    const char *type = motet_config_text(config, "rope.scaling.type", "linear");
+    bool is_linear = strcmp(type, "linear") == 0 && factor != 0 && factor != 1;
     motet_config_require(config, strcmp(type, "none") == 0 || strcmp(type, "linear") == 0,
                          "of RoPE's scalings, Motet runs only llama3 and linear");
     motet_config_require(config,
                          motet_config_int(config, "rope.dimension_count", stack->head_dim, 0, 1024) == stack->head_dim,
                          "rope.dimension_count must be the size of a head");
-    rope->is_scaled = strcmp(type, "linear") == 0 || motet_plan_has(config->plan, "rope", "rope_freqs.weight");
-    if (strcmp(type, "linear") == 0) {
-        double factor = motet_config_number(config, "rope.scaling.factor", 1, 1e-3, 1e6);
+    rope->is_scaled = is_linear || motet_plan_has(config->plan, "rope", "rope_freqs.weight");
+    if (is_linear) {
         motet_rope_plan(stack, config->plan, rope->base, (motet_rope_scaling){factor, INFINITY, INFINITY, 1});
     } else if (rope->is_scaled) {
         motet_plan_vector(config->plan, &stack->rope_factors, "rope", "rope_freqs.weight", stack->head_dim / 2);
     }
+}
+
+/* One template, or a list of named ones. */
+static const char *default_template(const json_t *templates)
+{
+    for (size_t i = 0; i < json_array_size(templates); i++) {
+        const json_t *each = json_array_get(templates, i);
+        const char *name = json_string_value(json_object_get(each, "name"));
+        if (name && strcmp(name, "default") == 0) return json_string_value(json_object_get(each, "template"));
+    }
+    return json_string_value(templates);
 }
 
 static void read_chat_from_json(const motet_config *config, motet_text_model *text, const char **chat_template)
@@ -150,7 +169,7 @@ static void read_chat_from_json(const motet_config *config, motet_text_model *te
         *chat_template = own_file->bytes;
     } else if (motet_source_side_file(plan->source, "tokenizer_config.json")) {
         motet_config tokenizer = motet_config_open(plan, "tokenizer_config.json");
-        *chat_template = motet_config_text(&tokenizer, "chat_template", NULL);
+        *chat_template = default_template(json_object_get(tokenizer.json, "chat_template"));
     }
 }
 
@@ -231,7 +250,11 @@ static void plan_model(motet_model *model, motet_plan *plan, const motet_params 
     for (int i = 0; i < stack->n_layers; i++) {
         motet_plan_scope_at(plan, "layer.", says->layers, i);
         motet_layer_plan(stack, &stack->layers[i], plan, &names);
+        if (motet_config_int(&config, "attention_bias", 0, 0, 1)) motet_plan_expect(plan, "self_attn.q_proj.bias");
+        if (motet_config_int(&config, "mlp_bias", 0, 0, 1)) motet_plan_expect(plan, "mlp.gate_proj.bias");
     }
+    /* A layer with more in it is of another architecture. Old checkpoints hold RoPE's frequencies, which are not. */
+    motet_plan_exhaust(plan, says->layers, "rotary_emb");
 
     const char *chat_template = NULL;
     (is_gguf ? read_chat_from_gguf : read_chat_from_json)(&config, text, &chat_template);
