@@ -133,6 +133,8 @@ void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows,
 
 /* ---- Families ---- */
 
+enum { MOTET_FAMILY_TASKS = 4 };
+
 struct motet_family {
     const char *name;
     size_t state_bytes;
@@ -144,7 +146,7 @@ struct motet_family {
     void (*plan)(motet_model *model, motet_plan *plan, const motet_params *settings);
     /* Frees what `plan` allocated, however far it got. */
     void (*clear)(motet_model *model);
-    const motet_task *tasks[4];
+    const motet_task *tasks[MOTET_FAMILY_TASKS];
     const char *mark; /* A tensor that tells this family from others, for messages. */
 
     struct {

@@ -83,7 +83,7 @@ motet_status motet_family_task(const motet_family *family, const char *name, con
 {
     const motet_family *able = NULL;
     for (const motet_family *const *each = motet_families; *each; each++) {
-        for (size_t i = 0; i < MOTET_COUNT((*each)->tasks) && (*task = (*each)->tasks[i]); i++) {
+        for (size_t i = 0; i < MOTET_FAMILY_TASKS && (*task = (*each)->tasks[i]); i++) {
             if (strcmp((*task)->name, name) != 0) continue;
             if (*each == family) return MOTET_OK;
             able = *each;

@@ -98,7 +98,7 @@ static motet_status describe(const motet_model *model, const char *format, bool 
     char identity[MOTET_IDENTITY_BYTES];
     MOTET_TRY(motet_plan_identity(plan, identity, err));
     json_t *tasks = json_array(), *types = as_stored ? json_object() : NULL;
-    for (size_t i = 0; i < MOTET_COUNT(model->family->tasks) && model->family->tasks[i]; i++)
+    for (size_t i = 0; i < MOTET_FAMILY_TASKS && model->family->tasks[i]; i++)
         json_array_append_new(tasks, json_string(model->family->tasks[i]->name));
     json_int_t n_tensors = 0, n_values = 0, n_bytes = 0;
     for (size_t i = 0; i < plan->source->tensors.count; i++) {
