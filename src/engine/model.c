@@ -42,10 +42,11 @@ static motet_status load_tokenizer(motet_model *model, motet_error *err)
 {
     MOTET_TRY(motet_source_tokenizer(model->weights.plan.source, &model->tokenizer, err));
     if (motet_tokenizer_size(model->tokenizer) <= model->text_vocab) return MOTET_OK;
-    return MOTET_FAIL(
-        err, MOTET_BAD_MODEL,
-        "%s: the tokenizer has %d ids, and the tensor of text embeddings %d rows; are they of the same model?",
-        model->path, motet_tokenizer_size(model->tokenizer), model->text_vocab);
+    const motet_side_file *json = motet_source_side_file(model->weights.plan.source, "tokenizer.json");
+    return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                      "%s has %d ids, and the tensor of text embeddings in %s has %d rows; are they of the same model?",
+                      json ? json->origin : "the tokenizer", motet_tokenizer_size(model->tokenizer), model->path,
+                      model->text_vocab);
 }
 
 /* A model that is checked but not loaded. Close it after a failure too. */
@@ -97,7 +98,7 @@ static motet_status describe(const motet_model *model, const char *format, bool 
     char identity[MOTET_IDENTITY_BYTES];
     MOTET_TRY(motet_plan_identity(plan, identity, err));
     json_t *tasks = json_array(), *types = as_stored ? json_object() : NULL;
-    for (size_t i = 0; i < MOTET_COUNT(model->family->tasks) && model->family->tasks[i]; i++)
+    for (size_t i = 0; i < MOTET_FAMILY_TASKS && model->family->tasks[i]; i++)
         json_array_append_new(tasks, json_string(model->family->tasks[i]->name));
     json_int_t n_tensors = 0, n_values = 0, n_bytes = 0;
     for (size_t i = 0; i < plan->source->tensors.count; i++) {
