@@ -1,11 +1,19 @@
-pkg_check_modules(APP_LIBS REQUIRED IMPORTED_TARGET sndfile ogg libutf8proc libcurl libcrypto)
+pkg_check_modules(APP_LIBS REQUIRED IMPORTED_TARGET sndfile ogg libmpg123 soxr libutf8proc libcurl libcrypto)
+option(MOTET_PORTAUDIO "Use the microphone and speakers, if PortAudio is installed" ON)
+if(MOTET_PORTAUDIO)
+    pkg_check_modules(PORTAUDIO IMPORTED_TARGET portaudio-2.0)
+endif()
 
 # All but main, so that tests can link it.
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS *.c)
 list(FILTER app_sources EXCLUDE REGEX "/main\\.c$")
 add_library(motet_app STATIC ${app_sources})
 target_include_directories(motet_app PUBLIC .)
-target_link_libraries(motet_app PUBLIC motet_static PkgConfig::APP_LIBS PkgConfig::JANSSON m)
+target_link_libraries(motet_app PUBLIC motet_static PkgConfig::APP_LIBS PkgConfig::JANSSON Threads::Threads m)
+if(MOTET_PORTAUDIO AND PORTAUDIO_FOUND)
+    target_compile_definitions(motet_app PUBLIC MOTET_PORTAUDIO)
+    target_link_libraries(motet_app PUBLIC PkgConfig::PORTAUDIO ${CMAKE_DL_LIBS})
+endif()
 
 add_executable(motet main.c)
 target_link_libraries(motet PRIVATE motet_app)

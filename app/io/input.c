@@ -37,18 +37,25 @@ static motet_status read_to_end(int descriptor, const char *path, char **bytes, 
     }
 }
 
-motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err)
+motet_status input_open(const char *path, int *descriptor, motet_error *err)
 {
     static bool stdin_spent;
     bool is_stdin = same_text(path, "-");
-    *bytes = NULL, *n_bytes = 0;
     if (is_stdin && stdin_spent) return REFUSE(err, "only one input can be \"-\"; give the other as a file");
     stdin_spent |= is_stdin;
 
-    int descriptor = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return interrupted() ? CANCELLED(err) : cannot_read(path, err);
+    *descriptor = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (*descriptor < 0) return interrupted() ? CANCELLED(err) : cannot_read(path, err);
+    return MOTET_OK;
+}
+
+motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err)
+{
+    *bytes = NULL, *n_bytes = 0;
+    int descriptor;
+    TRY(input_open(path, &descriptor, err));
     motet_status status = read_to_end(descriptor, path, bytes, n_bytes, err);
-    if (!is_stdin) close(descriptor);
+    close(descriptor);
     if (status != MOTET_OK) {
         free(*bytes);
         *bytes = NULL;

@@ -7,6 +7,8 @@ enum { INPUT_MAX_BYTES = 16 << 20 };
 
 /* What to call the file in a message. */
 const char *input_name(const char *path);
+/* The descriptor is yours to close. */
+motet_status input_open(const char *path, int *descriptor, motet_error *err);
 /* All of a file or a pipe, with a NUL after it. *bytes is yours. */
 motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err);
 /* The same, as UTF-8 with no BOM and no NUL. */
