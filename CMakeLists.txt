@@ -13,6 +13,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(TEXT_LIBS REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+pkg_check_modules(FFT REQUIRED IMPORTED_TARGET kissfft-float)
 
 # Set after ggml, which keeps its own flags.
 set(CMAKE_C_STANDARD 11)
@@ -34,7 +35,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(motet_objects OBJECT ${library_sources})
 target_include_directories(motet_objects PRIVATE include src)
 target_compile_definitions(motet_objects PRIVATE MOTET_VERSION="${PROJECT_VERSION}" ${ggml_definitions})
-set(library_needs ${ggml_libraries} PkgConfig::JANSSON PkgConfig::TEXT_LIBS Threads::Threads m ${CMAKE_DL_LIBS})
+set(library_needs ${ggml_libraries} PkgConfig::JANSSON PkgConfig::TEXT_LIBS PkgConfig::FFT Threads::Threads m
+    ${CMAKE_DL_LIBS})
 target_link_libraries(motet_objects PRIVATE ${library_needs})
 include(cmake/kernels.cmake)
 

@@ -39,6 +39,12 @@ bool motet_grow(void *array, size_t *capacity, size_t needed, size_t size)
     return true;
 }
 
+void motet_remove(void *items, size_t *count, size_t first, size_t end, size_t size)
+{
+    if (first < end) memmove((char *)items + first * size, (char *)items + end * size, (*count - end) * size);
+    *count -= end - first;
+}
+
 void *motet_copy(const void *bytes, size_t n_bytes)
 {
     char *copy = n_bytes < SIZE_MAX ? motet_alloc(n_bytes + 1, 1) : NULL;

@@ -44,3 +44,7 @@ char *motet_format(const char *format, ...) MOTET_PRINTF(1);
 #define MOTET_RESERVE(list, extra)                                                                                     \
     motet_grow(&(list).items, &(list).capacity, (list).count + (extra), sizeof(__typeof__(*(list).items)))
 #define MOTET_PUSH(list, item) (MOTET_RESERVE(list, 1) && ((list).items[(list).count++] = (item), true))
+/* Takes out the items from `first` up to `end`. */
+#define MOTET_REMOVE(list, first, end)                                                                                 \
+    motet_remove((list).items, &(list).count, first, end, sizeof(__typeof__(*(list).items)))
+void motet_remove(void *items, size_t *count, size_t first, size_t end, size_t size);

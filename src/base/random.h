@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { MOTET_DRAW_TOKEN, MOTET_DRAW_CODE, MOTET_DRAW_NOISE } motet_draw_purpose;
+typedef enum { MOTET_DRAW_TOKEN, MOTET_DRAW_CODE, MOTET_DRAW_NOISE, MOTET_DRAW_ORDER } motet_draw_purpose;
 
 typedef struct {
     uint64_t seed;

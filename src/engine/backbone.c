@@ -92,11 +92,60 @@ motet_status motet_model_head(motet_model *model, const char *head, int index, c
     const motet_part *part;
     MOTET_TRY(find_part(model, HEAD, head, index, &part, err));
     MOTET_TRY(hold(model, part->head->stage, err));
-    if (!MOTET_RESERVE(model->rows, n_rows)) return MOTET_OUT_OF_MEMORY(err);
-    const int64_t *sizes = part->head->linear.weight->ne;
-    for (size_t i = 0; i < n_rows; i++)
-        model->rows.items[i] = (motet_row){.embedding = inputs + i * sizes[0], .hidden = outputs + i * sizes[1]};
-    return motet_head_run(part->head, model->rows.items, n_rows, err);
+    return motet_head_apply(part->head, inputs, n_rows, outputs, err);
+}
+
+motet_status motet_model_encode_audio(motet_model *model, const float *samples, size_t n_samples, float **rows,
+                                      size_t *n_rows, motet_error *err)
+{
+    *rows = NULL;
+    *n_rows = 0;
+    if (!model->family->encode_audio)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s does not listen; name a speech model", model->path);
+    if (!motet_all_finite(samples, n_samples))
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "the samples are not all finite; repair the audio");
+    MOTET_TRY(hold(model, &model->weights.plan.stages[0], err));
+    motet_status status = model->family->encode_audio(model, samples, n_samples, rows, n_rows, err);
+    if (status == MOTET_OK) return status;
+    motet_free(*rows);
+    *rows = NULL;
+    *n_rows = 0;
+    return status;
+}
+
+static int32_t placeholder(const motet_model *model, const char *name)
+{
+    int32_t id = name ? motet_token_named(model->tokenizer, name) : -1;
+    return id < 0 ? INT32_MIN : id;
+}
+
+motet_status motet_model_embed_prompt(motet_model *model, const int32_t *ids, size_t n_ids, const float *given_rows,
+                                      size_t n_given_rows, const int32_t *frames, size_t n_frames, float *rows,
+                                      motet_error *err)
+{
+    int32_t row_id = placeholder(model, model->family->row_placeholder),
+            frame_id = placeholder(model, model->family->frame_placeholder);
+    size_t n_row_places = 0, n_frame_places = 0, width = (size_t)motet_model_size(model, "backbone.input_width");
+    for (size_t i = 0; i < n_ids; i++) {
+        n_row_places += ids[i] == row_id;
+        n_frame_places += ids[i] == frame_id;
+    }
+    if (n_row_places != n_given_rows || n_frame_places != n_frames)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT,
+                          "the prompt has placeholders for %zu rows and %zu frames, and %zu and %zu were given",
+                          n_row_places, n_frame_places, n_given_rows, n_frames);
+    for (size_t i = 0; i < n_ids; i++, rows += width) {
+        if (ids[i] == row_id) {
+            memcpy(rows, given_rows, width * sizeof *rows);
+            given_rows += width;
+        } else if (ids[i] == frame_id) {
+            MOTET_TRY(motet_model_embed(model, "audio", frames, 1, rows, err));
+            frames += motet_model_size(model, "codebooks");
+        } else {
+            MOTET_TRY(motet_model_embed(model, "text", &ids[i], 1, rows, err));
+        }
+    }
+    return MOTET_OK;
 }
 
 motet_status motet_stack_run(motet_stack *stack, const motet_row *rows, size_t n_rows, size_t row_bytes,

@@ -18,20 +18,6 @@ typedef struct {
     size_t peak_bytes, work_bytes;
 } measurement;
 
-void motet_work_add(motet_work *work, const tensor *weight, double n_products)
-{
-    *(ggml_is_quantized(weight->type) ? &work->n_int8_ops : &work->n_float_ops) += 2 * n_products;
-}
-
-void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows, int n_sequences, double n_positions)
-{
-    double n_bytes, n_products, per_head = 2.0 * stack->n_layers * stack->head_dim * n_positions; /* K and V */
-    motet_stack_cost(stack, &n_bytes, &n_products);
-    work->n_bytes += n_bytes + n_sequences * per_head * stack->n_kv_heads * (stack->stage->exact ? 4 : 2);
-    work->n_float_ops += 2 * n_rows * per_head * stack->n_heads;
-    motet_work_add(work, stack->layers[0].up.weight, n_rows * n_products);
-}
-
 /* All the cases for a NULL name. */
 static void add_cases(const char *name, size_t length, measurement *list, size_t *count)
 {
@@ -59,14 +45,30 @@ static motet_status choose_cases(const char *names, measurement *list, size_t *c
     return MOTET_OK;
 }
 
-static motet_status run_slice(motet_job *job, double *seconds, motet_error *err)
+/* One slice, or else all that are left. */
+static motet_status run(motet_job *job, bool to_the_end, motet_error *err)
 {
+    do {
+        motet_engine_step(job->model->engine, err);
+        for (const motet_event *event; (event = motet_job_next(job));)
+            if (event->kind == MOTET_EVENT_DONE)
+                return MOTET_FAIL(err, event->status || to_the_end ? event->status : MOTET_FAILED, "%s", event->text);
+    } while (to_the_end);
+    return MOTET_OK;
+}
+
+/* A whole job is made anew for each timing. */
+static motet_status time_once(motet_model *model, const motet_params *params, const motet_bench_case *what,
+                              motet_job **job, double *seconds, motet_error *err)
+{
+    if (what->job_units || !*job) {
+        motet_job_free(*job);
+        MOTET_TRY(motet_job_new(model, what->task, params, what, job, err));
+        for (int i = 0; i < what->n_setup_slices; i++) MOTET_TRY(run(*job, false, err));
+    }
     double start = motet_os_seconds();
-    motet_engine_step(job->model->engine, err);
+    MOTET_TRY(run(*job, what->job_units, err));
     *seconds = motet_os_seconds() - start;
-    for (const motet_event *event; (event = motet_job_next(job));)
-        if (event->kind == MOTET_EVENT_DONE)
-            return MOTET_FAIL(err, event->status ? event->status : MOTET_FAILED, "%s", event->text);
     return MOTET_OK;
 }
 
@@ -75,23 +77,23 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static motet_status time_job(motet_job *job, int n_repeats, measurement *m, motet_error *err)
+static motet_status time_job(motet_model *model, const motet_params *params, motet_job **job, int n_repeats,
+                             measurement *m, motet_error *err)
 {
-    motet_engine *engine = job->model->engine;
+    motet_engine *engine = model->engine;
     double timings[MAX_TIMINGS], total = 0;
-    for (int i = 0; i < m->what->n_setup_slices; i++) MOTET_TRY(run_slice(job, timings, err));
     int count = 0;
     for (double done = 0; done < 1;) {
         if (engine->report && !engine->report(engine->user, m->what->name, done, 1))
             return MOTET_FAIL(err, MOTET_CANCELLED, "cancelled");
-        MOTET_TRY(run_slice(job, &timings[count], err));
+        MOTET_TRY(time_once(model, params, m->what, job, &timings[count], err));
         total += timings[count++];
         done = n_repeats ? (double)count / n_repeats : fmax(total / USUAL_SECONDS, (double)count / USUAL_TIMINGS);
     }
     if (engine->report) engine->report(engine->user, m->what->name, 1, 1);
     qsort(timings, count, sizeof *timings, compare_doubles);
     m->seconds = (timings[(count - 1) / 2] + timings[count / 2]) / 2;
-    m->work = m->what->count(job);
+    m->work = m->what->count(*job);
     m->work_bytes = motet_engine_memory(engine, "work");
     return MOTET_OK;
 }
@@ -110,8 +112,8 @@ static motet_status measure(motet_engine *engine, const motet_params *params, me
     if (status == MOTET_OK) status = motet_model_invent(engine, m->family, m->what->stage, settings, &model, err);
     engine->report = report;
     if (status == MOTET_OK) status = motet_params_new(m->what->task->name, &defaults, err);
-    if (status == MOTET_OK) status = motet_job_new(model, m->what->task, defaults, m->what->args, &job, err);
-    if (status == MOTET_OK) status = time_job(job, (int)motet_param_number(params, "repeats"), m, err);
+    if (status == MOTET_OK)
+        status = time_job(model, defaults, &job, (int)motet_param_number(params, "repeats"), m, err);
     m->peak_bytes = motet_os_peak_bytes();
     motet_job_free(job);
     motet_model_close(model);
@@ -143,8 +145,8 @@ static json_t *result_json(const measurement *m, const motet_limits *limits)
         share = json_real(fmax(reading, floats + integers) / m->seconds);
         bound = reading > floats + integers ? "read" : integers > floats ? "int8" : "fp32";
     }
-    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o?, s:s?}", "seconds", m->seconds, "peak_mb",
-                     1e-6 * (double)m->peak_bytes, "work_mb", 1e-6 * (double)m->work_bytes, "rate",
+    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o?, s:s?}", "seconds", m->seconds / MOTET_MAX(m->what->job_units, 1),
+                     "peak_mb", 1e-6 * (double)m->peak_bytes, "work_mb", 1e-6 * (double)m->work_bytes, "rate",
                      m->work.amount / m->seconds, "rate_unit", m->what->rate_unit, "share", share, "bound", bound);
 }
 

@@ -118,7 +118,7 @@ static void admit(motet_engine *engine)
 static void advance(motet_job *job)
 {
     motet_status status = job->task->advance(job, &job->error);
-    if (job->lost_an_event) status = MOTET_OUT_OF_MEMORY(&job->error);
+    if (job->is_short_of_memory) status = MOTET_OUT_OF_MEMORY(&job->error);
     if (status != MOTET_OK) motet_job_end(job, status == MOTET_DONE ? MOTET_OK : status);
     job->is_in_slice = job->request.n_rows > 0;
 }
@@ -156,15 +156,17 @@ static void serve(motet_engine *engine, motet_job *first)
 motet_status motet_engine_step(motet_engine *engine, motet_error *err)
 {
     (void)err; /* Every failure so far belongs to a job. */
-    bool had_work = false;
+    bool had_work = false, is_behind_a_blocked_job = false;
     for (motet_job *job = engine->jobs; job; job = job->next) {
         motet_job_recycle(job);
-        had_work |= job->phase < MOTET_JOB_ENDED;
-        if (job->phase < MOTET_JOB_ENDED && job->is_cancelled)
-            motet_job_end(job, MOTET_FAIL(&job->error, MOTET_CANCELLED, "cancelled"));
+        if (job->phase >= MOTET_JOB_ENDED) continue;
+        is_behind_a_blocked_job |= job->is_blocked;
+        had_work |= job->is_cancelled || (job->phase == MOTET_JOB_RUNNING ? !job->is_idle : !is_behind_a_blocked_job);
+        if (job->is_cancelled) motet_job_end(job, MOTET_FAIL(&job->error, MOTET_CANCELLED, "cancelled"));
     }
     admit(engine);
-    for (motet_job *job = engine->jobs; job; job = job->next) job->is_in_slice = job->phase == MOTET_JOB_RUNNING;
+    for (motet_job *job = engine->jobs; job; job = job->next)
+        job->is_in_slice = job->phase == MOTET_JOB_RUNNING && !job->is_idle;
     for (bool any_asked = true; any_asked;) {
         any_asked = false;
         for (motet_job *job = engine->jobs; job; job = job->next)

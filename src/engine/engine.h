@@ -1,7 +1,7 @@
 /* The engine's parts, for one another. */
 #pragma once
 
-#include "engine/family.h"
+#include "engine/work.h"
 #include "weights/convert.h"
 
 struct motet_engine {
@@ -28,13 +28,13 @@ motet_status motet_source_tokenizer(const motet_source *source, motet_tokenizer 
 motet_status motet_family_task(const motet_family *family, const char *name, const char *path, const motet_task **task,
                                motet_error *err);
 
-/* A model of the family's published shape, with random weights in one stage and none in the other. */
+/* A model of the family's published shape, with random weights in one stage, or in MOTET_BOTH_STAGES. */
 motet_status motet_model_invent(motet_engine *engine, const motet_family *family, int stage,
                                 const motet_params *settings, motet_model **model, motet_error *err);
 
 /* Starts and queues a job. `params` are copied. */
 motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params,
-                           const int *bench_args, motet_job **job, motet_error *err);
+                           const motet_bench_case *bench, motet_job **job, motet_error *err);
 /* With MOTET_OK, or with a failure whose message is in job->error. */
 void motet_job_end(motet_job *job, motet_status status);
 /* Lets the room of the events that have been read be used again. */

@@ -1,6 +1,7 @@
 /* What a model family gives the engine, and what it may ask of it. */
 #pragma once
 
+#include "engine/inbox.h"
 #include "engine/params.h"
 #include "stack/pass.h"
 #include "text/tokenizer.h"
@@ -48,13 +49,16 @@ struct motet_job {
     motet_source *replay;
     void *state;
     motet_request request;
-    const int *bench_args;
+    const int *bench_args; /* NULL unless it is a benchmark. */
+    motet_inbox inbox;
+    atomic_bool is_interrupted;
+    bool is_short_of_memory; /* Ends the job once `start` or `advance` returns. */
 
     /* The rest is the engine's. */
     motet_job *next;
     enum { MOTET_JOB_WAITING, MOTET_JOB_RUNNING, MOTET_JOB_ENDED, MOTET_JOB_READ } phase;
     atomic_bool is_cancelled;
-    bool is_in_slice, is_blocked, lost_an_event;
+    bool is_in_slice, is_blocked, is_idle;
     MOTET_LIST(motet_queued_event) events;
     MOTET_LIST(char) payloads;
     size_t n_read;
@@ -62,10 +66,12 @@ struct motet_job {
     motet_error error;
 };
 
-/* Queues a copy of the event, with its text, codes or samples. A lack of memory ends the job after this call of
- * `advance`. */
+/* Queues a copy of the event, with its text, codes or samples. */
 void motet_job_emit(motet_job *job, motet_event event);
 void motet_job_progress(motet_job *job, const char *stage, double done, double total, const char *unit);
+void motet_job_notice(motet_job *job, const char *format, ...) MOTET_PRINTF(2);
+/* For `advance` to return: it is not called again until the job is fed. */
+motet_status motet_job_wait_for_input(motet_job *job);
 /* Fails, naming the stage and a remedy, unless every value is finite. */
 motet_status motet_check_finite(const float *values, size_t count, const char *what, const char *setting,
                                 motet_error *err);
@@ -86,6 +92,7 @@ typedef struct {
 } motet_part;
 
 typedef struct motet_family motet_family;
+typedef struct motet_bench_case motet_bench_case;
 
 struct motet_model {
     motet_engine *engine;
@@ -99,37 +106,16 @@ struct motet_model {
     json_t *sizes, *note;
     MOTET_LIST(motet_part) parts;
     bool is_held[MOTET_STAGES]; /* By the backbone API, until the model is closed. */
-    MOTET_LIST(motet_row) rows; /* Scratch for that API. */
 };
 
 /* For a family's `plan`. A lack of memory fails the plan. */
 void motet_model_add_part(motet_model *model, motet_part part);
 void motet_model_add_stack(motet_model *model, motet_stack *stack, int input_width);
 void motet_model_add_size(motet_model *model, const char *name, int64_t size);
+/* The setting for the codec's stage. A codec's errors are heard, so it follows "weights" only upwards. */
+const char *motet_codec_weights(const motet_params *settings);
 /* One row of a table that sums over `n_ids`; an id of -1 is left out. Fails if one is outside the table. */
 motet_status motet_embed(const motet_table *table, const int32_t *ids, int n_ids, float *row, motet_error *err);
-
-/* ---- Benchmarks ---- */
-
-/* What one slice of a benchmark must do, at the least. */
-typedef struct {
-    double n_bytes;
-    double n_float_ops, n_int8_ops; /* A multiply-add is two. */
-    double amount;                  /* In the case's unit. */
-} motet_work;
-
-typedef struct {
-    const char *name, *rate_unit;
-    const motet_task *task; /* After `n_setup_slices`, each slice is one timed piece of work. */
-    int stage, n_setup_slices;
-    int args[2]; /* The job's bench_args. */
-    motet_work (*count)(const motet_job *job);
-} motet_bench_case;
-
-/* Adds `n_products` multiply-adds with weights of this type. */
-void motet_work_add(motet_work *work, const tensor *weight, double n_products);
-/* Adds a pass of `n_rows` over a stack, from `n_sequences` that hold `n_positions` on average. */
-void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows, int n_sequences, double n_positions);
 
 /* ---- Families ---- */
 
@@ -149,10 +135,15 @@ struct motet_family {
     const motet_task *tasks[MOTET_FAMILY_TASKS];
     const char *mark; /* A tensor that tells this family from others, for messages. */
 
+    /* For a family that listens: motet_model_encode_audio, and the tokens that stand for a row and for a frame. */
+    motet_status (*encode_audio)(motet_model *model, const float *samples, size_t n_samples, float **rows,
+                                 size_t *n_rows, motet_error *err);
+    const char *row_placeholder, *frame_placeholder;
+
     struct {
         const char *key, *json;
     } published[4];                     /* The configs of the model that is benchmarked. */
     const motet_bench_case *benchmarks; /* Ends with a NULL name. */
 };
 
-extern const motet_family motet_heartmula_family, motet_text_family;
+extern const motet_family motet_heartmula_family, motet_lfm3_family, motet_text_family;

@@ -1,6 +1,8 @@
 /* A job's life, and its queue of events. */
 #include "engine/engine.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 static motet_status begin(motet_job *job, const motet_params *params, motet_error *err)
@@ -9,22 +11,23 @@ static motet_status begin(motet_job *job, const motet_params *params, motet_erro
     bool has_seed = motet_params_get(params, "seed");
     job->seed = has_seed ? (uint64_t)motet_param_number(params, "seed") : (uint32_t)motet_os_entropy();
     MOTET_TRY(motet_replay_open(motet_params_get(params, "replay"), &job->replay, err));
-    MOTET_TRY(motet_trace_new(motet_params_get(params, "trace"), &job->trace, err));
-    return job->task->start(job, err);
+    return motet_trace_new(motet_params_get(params, "trace"), &job->trace, err);
 }
 
 motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params,
-                           const int *bench_args, motet_job **job, motet_error *err)
+                           const motet_bench_case *bench, motet_job **job, motet_error *err)
 {
     motet_job *made = *job = motet_alloc(1, sizeof *made);
     if (!made) return MOTET_OUT_OF_MEMORY(err);
     made->model = model;
     made->task = task;
-    made->bench_args = bench_args;
+    made->bench_args = bench ? bench->args : NULL;
     motet_job **end = &model->engine->jobs;
     while (*end) end = &(*end)->next;
     *end = made;
     motet_status status = begin(made, params, err);
+    if (status == MOTET_OK) status = (bench && bench->start ? bench->start : task->start)(made, err);
+    if (status == MOTET_OK && made->is_short_of_memory) status = MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK) return status;
     motet_job_free(made);
     *job = NULL;
@@ -45,6 +48,7 @@ void motet_job_end(motet_job *job, motet_status status)
     if (status == MOTET_OK) status = motet_trace_commit(job->trace, &job->error);
     motet_trace_free(job->trace);
     motet_source_free(job->replay);
+    motet_inbox_clear(&job->inbox);
     job->state = job->trace = NULL;
     job->replay = NULL;
     job->request = (motet_request){0};
@@ -81,7 +85,7 @@ void motet_job_emit(motet_job *job, motet_event event)
     size_t padded = GGML_PAD(n_bytes, sizeof(float));
     motet_queued_event queued = {event, job->payloads.count};
     if (!MOTET_RESERVE(job->payloads, padded) || !MOTET_PUSH(job->events, queued)) {
-        job->lost_an_event = true;
+        job->is_short_of_memory = true;
         return;
     }
     if (payload && n_bytes) memcpy(job->payloads.items + job->payloads.count, payload, n_bytes);
@@ -92,6 +96,16 @@ void motet_job_progress(motet_job *job, const char *stage, double done, double t
 {
     motet_job_emit(
         job, (motet_event){.kind = MOTET_EVENT_PROGRESS, .stage = stage, .done = done, .total = total, .unit = unit});
+}
+
+void motet_job_notice(motet_job *job, const char *format, ...)
+{
+    char text[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_NOTICE, .text = text});
 }
 
 const motet_event *motet_job_next(motet_job *job)
@@ -114,13 +128,9 @@ void motet_job_recycle(motet_job *job)
     if (job->n_read == 0) return;
     size_t n_left = job->events.count - job->n_read;
     size_t n_freed = n_left ? job->events.items[job->n_read].payload_at : job->payloads.count;
-    for (size_t i = 0; i < n_left; i++) {
-        job->events.items[i] = job->events.items[job->n_read + i];
-        job->events.items[i].payload_at -= n_freed;
-    }
-    job->payloads.count -= n_freed;
-    if (job->payloads.count) memmove(job->payloads.items, job->payloads.items + n_freed, job->payloads.count);
-    job->events.count = n_left;
+    MOTET_REMOVE(job->events, 0, job->n_read);
+    MOTET_REMOVE(job->payloads, 0, n_freed);
+    for (size_t i = 0; i < n_left; i++) job->events.items[i].payload_at -= n_freed;
     job->n_read = 0;
 }
 

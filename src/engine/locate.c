@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_text_family, NULL};
+const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_lfm3_family, &motet_text_family, NULL};
 
 /* Beside the code in a build folder; one up from bin/ or lib/ when it is installed. */
 static char *find_miniature(void)
@@ -74,7 +74,7 @@ static motet_status identify(motet_source *source, const motet_family **family, 
     }
     return MOTET_FAIL(
         err, MOTET_BAD_MODEL,
-        "%s is a model of another family (\"%s\"; first tensor: %s); Motet runs HeartMuLa, Llama and Qwen3",
+        "%s is a model of another family (\"%s\"; first tensor: %s); Motet runs HeartMuLa, LFM3-Audio, Llama and Qwen3",
         source->path, type, source->tensors.count ? source->tensors.items[0].name : "none");
 }
 

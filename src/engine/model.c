@@ -16,6 +16,12 @@ void motet_model_add_part(motet_model *model, motet_part part)
     if (!MOTET_PUSH(model->parts, part)) motet_plan_fail(&model->weights.plan, MOTET_NO_MEMORY, "out of memory");
 }
 
+const char *motet_codec_weights(const motet_params *settings)
+{
+    const char *own = motet_params_get(settings, "codec-weights"), *all = motet_params_get(settings, "weights");
+    return !own && all && (strcmp(all, "f32") == 0 || strcmp(all, "native") == 0) ? all : own;
+}
+
 static motet_converter converter_for(const motet_model *model)
 {
     const motet_engine *engine = model->engine;
@@ -157,7 +163,8 @@ motet_status motet_model_invent(motet_engine *engine, const motet_family *family
         status = motet_source_add_bytes(plan->source, key, key, json, strlen(json), err);
     }
     if (status == MOTET_OK) status = plan_model(m, settings, err);
-    plan->stages[1 - stage].device = NULL;
+    if (status == MOTET_OK && motet_source_side_file(plan->source, "tokenizer.json")) status = load_tokenizer(m, err);
+    if (stage != MOTET_BOTH_STAGES) plan->stages[1 - stage].device = NULL;
     return load(status, model, err);
 }
 
@@ -174,7 +181,7 @@ void motet_model_close(motet_model *model)
     motet_tokenizer_close(model->tokenizer);
     json_decref(model->sizes);
     json_decref(model->note);
-    void *owned[] = {model->state, model->path, model->description, model->parts.items, model->rows.items};
+    void *owned[] = {model->state, model->path, model->description, model->parts.items};
     for (size_t i = 0; i < MOTET_COUNT(owned); i++) motet_free(owned[i]);
     motet_free(model);
 }

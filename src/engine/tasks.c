@@ -117,7 +117,7 @@ static const motet_param_info TRANSCRIBE[] = {
 static const motet_param_info SAY[] = {
     TEXT("text", "", 1 << 24, "what to say"),
     {"voice", MOTET_PARAM_CHOICE, "american_english_female", 0, 0, MOTET_SPEECH_VOICES, "the language and the speaker"},
-    INTEGER("max-tokens", "512", 1, 1 << 14, "cut each piece, of about 200 characters, at this many frames of 80 ms"),
+    INTEGER("max-tokens", "1024", 1, 1 << 14, "cut each piece, of about 200 characters, at this many frames of 80 ms"),
     VOICE,
     RECORDS,
 };

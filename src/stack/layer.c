@@ -82,7 +82,7 @@ static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const mote
     return motet_op_linear(g, &w->out, motet_op_attend(g, q, k, v));
 }
 
-static tensor *feed_forward(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *x)
+tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x)
 {
     static const struct {
         enum ggml_unary_op plain;
@@ -91,11 +91,16 @@ static tensor *feed_forward(motet_graph *g, const motet_stack *stack, const mote
                  [MOTET_GELU] = {GGML_UNARY_OP_GELU_ERF, GGML_GLU_OP_GEGLU_ERF},
                  [MOTET_GELU_TANH] = {GGML_UNARY_OP_GELU, GGML_GLU_OP_GEGLU},
                  [MOTET_RELU] = {GGML_UNARY_OP_RELU, GGML_GLU_OP_REGLU}};
+    if (activation == MOTET_NO_ACTIVATION) return gate ? ggml_mul(g->ctx, gate, x) : x;
+    return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated)
+                : ggml_unary(g->ctx, x, forms[activation].plain);
+}
+
+static tensor *feed_forward(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *x)
+{
     tensor *gate = layer->gate.weight ? motet_op_linear(g, &layer->gate, x) : NULL;
     tensor *up = motet_op_linear(g, &layer->up, x);
-    tensor *hidden = gate ? ggml_glu_split(g->ctx, gate, up, forms[stack->activation].gated)
-                          : ggml_unary(g->ctx, up, forms[stack->activation].plain);
-    return motet_op_linear(g, &layer->down, hidden);
+    return motet_op_linear(g, &layer->down, motet_activate(g, stack->activation, gate, up));
 }
 
 tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_layer *layer,

@@ -16,5 +16,8 @@ void motet_pass_scratch_free(struct motet_pass_scratch *scratch);
 
 /* From each row's embedding to its hidden. */
 motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_t n_rows, motet_error *err);
+/* The same, for rows that lie one after another. */
+motet_status motet_head_apply(const motet_head *head, const float *inputs, size_t n_rows, float *outputs,
+                              motet_error *err);
 
 bool motet_all_finite(const float *values, size_t count);

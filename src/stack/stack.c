@@ -30,7 +30,8 @@ void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name,
     motet_plan_matrix(plan, &linear->weight, name, their_name, n_in, n_out, precision);
     snprintf(our_bias, sizeof our_bias, "%s.bias", name);
     snprintf(their_name, sizeof their_name, "%s.bias", theirs);
-    if (motet_plan_has(plan, our_bias, their_name)) motet_plan_vector(plan, &linear->bias, our_bias, their_name, n_out);
+    if (motet_plan_peek(plan, our_bias, their_name))
+        motet_plan_vector(plan, &linear->bias, our_bias, their_name, n_out);
 }
 
 static void plan_norm(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
@@ -44,23 +45,23 @@ void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *
     int kv_heads = stack->n_kv_heads * stack->head_dim;
     plan_norm(&layer->mixer_norm, plan, "mixer_norm", names->mixer_norm, width);
     if (layer->mixer == MOTET_MIXER_ATTENTION) {
-        motet_linear_plan(&layer->attention.q, plan, "q", names->q, width, all_heads, MOTET_ANY_BITS);
-        motet_linear_plan(&layer->attention.k, plan, "k", names->k, width, kv_heads, MOTET_ANY_BITS);
-        motet_linear_plan(&layer->attention.v, plan, "v", names->v, width, kv_heads, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->attention.q, plan, "q", names->q, width, all_heads, stack->precision);
+        motet_linear_plan(&layer->attention.k, plan, "k", names->k, width, kv_heads, stack->precision);
+        motet_linear_plan(&layer->attention.v, plan, "v", names->v, width, kv_heads, stack->precision);
         plan_norm(&layer->q_norm, plan, "q_norm", names->q_norm, stack->head_dim);
         plan_norm(&layer->k_norm, plan, "k_norm", names->k_norm, stack->head_dim);
         motet_linear_plan(&layer->head_gate, plan, "head_gate", names->head_gate, width, stack->n_heads, MOTET_8_BITS);
-        motet_linear_plan(&layer->attention.out, plan, "out", names->out, all_heads, width, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->attention.out, plan, "out", names->out, all_heads, width, stack->precision);
     } else {
-        motet_linear_plan(&layer->conv_in, plan, "conv_in", names->conv_in, width, 3 * width, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->conv_in, plan, "conv_in", names->conv_in, width, 3 * width, stack->precision);
         motet_plan_matrix(plan, &layer->conv_taps, "conv_taps", names->conv_taps, layer->window, width, MOTET_32_BITS);
-        motet_linear_plan(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, MOTET_ANY_BITS);
+        motet_linear_plan(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, stack->precision);
     }
     plan_norm(&layer->mixer_post_norm, plan, "mixer_post_norm", names->mixer_post_norm, width);
     plan_norm(&layer->ffn_norm, plan, "ffn_norm", names->ffn_norm, width);
-    motet_linear_plan(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, MOTET_ANY_BITS);
-    motet_linear_plan(&layer->up, plan, "up", names->up, width, stack->ffn_width, MOTET_ANY_BITS);
-    motet_linear_plan(&layer->down, plan, "down", names->down, stack->ffn_width, width, MOTET_ANY_BITS);
+    motet_linear_plan(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, stack->precision);
+    motet_linear_plan(&layer->up, plan, "up", names->up, width, stack->ffn_width, stack->precision);
+    motet_linear_plan(&layer->down, plan, "down", names->down, stack->ffn_width, width, stack->precision);
     plan_norm(&layer->ffn_post_norm, plan, "ffn_post_norm", names->ffn_post_norm, width);
 }
 
@@ -91,21 +92,6 @@ void motet_rope_plan(motet_stack *stack, motet_plan *plan, double base, motet_ro
     args[2] = scaling.low_band;
     args[3] = scaling.high_band;
     args[4] = scaling.trained_context;
-}
-
-void motet_stack_cost(const motet_stack *stack, double *n_bytes, double *n_products)
-{
-    *n_bytes = *n_products = 0;
-    for (const motet_layer *l = stack->layers; l < stack->layers + stack->n_layers; l++) {
-        const motet_linear parts[] = {l->attention.q, l->attention.k, l->attention.v, l->attention.out,
-                                      l->head_gate,   l->conv_in,     l->conv_out,    l->gate,
-                                      l->up,          l->down};
-        for (size_t i = 0; i < MOTET_COUNT(parts); i++) {
-            if (!parts[i].weight) continue;
-            *n_bytes += (double)ggml_nbytes(parts[i].weight);
-            *n_products += (double)ggml_nelements(parts[i].weight);
-        }
-    }
 }
 
 void motet_stack_clear(motet_stack *stack)

@@ -15,7 +15,7 @@ enum {
 
 typedef enum { MOTET_MIXER_ATTENTION, MOTET_MIXER_CONVOLUTION } motet_mixer;
 typedef enum { MOTET_ROPE_NONE, MOTET_ROPE_NEIGHBOURS, MOTET_ROPE_HALVES } motet_rope_pairs;
-typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU } motet_activation;
+typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU, MOTET_NO_ACTIVATION } motet_activation;
 
 typedef struct {
     motet_rope_pairs pairs;
@@ -49,10 +49,15 @@ typedef struct {
     motet_linear gate, up, down;
 } motet_layer;
 
-/* One product, on a stage's device: logits, or a projection. */
+/* What maps each row alone, on a stage's device: to logits, or to another width. Only `linear` has to be there. */
 typedef struct {
     motet_stage *stage;
+    motet_norm norm;
+    motet_norm_kind norm_kind;
+    float epsilon;
     motet_linear linear;
+    motet_activation activation;
+    motet_linear second;
 } motet_head;
 
 /* Pages of 64 cells for the layers of one mixer and window. A cell holds one row's keys and values, or its input to a
@@ -74,6 +79,7 @@ struct motet_stack {
     motet_norm_kind norm_kind;
     float epsilon;
     motet_activation activation;
+    motet_precision precision; /* The lowest for its matrices. */
     motet_layer *layers;
     tensor *rope_factors; /* [head_dim / 2]: divides each frequency */
     motet_norm final_norm;
@@ -107,7 +113,5 @@ typedef struct {
 /* Declares the stack's rope_factors in the plan's scope. */
 void motet_rope_plan(motet_stack *stack, motet_plan *plan, double base, motet_rope_scaling scaling);
 
-/* What the layers' matrices come to: the bytes that a pass reads, and the multiply-adds that a row costs. */
-void motet_stack_cost(const motet_stack *stack, double *n_bytes, double *n_products);
 /* Free its sequences first. */
 void motet_stack_clear(motet_stack *stack);

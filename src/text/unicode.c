@@ -35,6 +35,21 @@ int32_t motet_utf8_next(const char *bytes, size_t n_bytes, size_t *at)
     return length > 0 ? character : -1;
 }
 
+const char *motet_skip_byte_order_mark(const char *text)
+{
+    return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}
+
+bool motet_text_append_lines(motet_text *text, const char *lines)
+{
+    for (const char *at = motet_skip_byte_order_mark(lines);; at += at[1] == '\n' ? 2 : 1) {
+        size_t n = strcspn(at, "\r");
+        if (!motet_text_append(text, at, n)) return false;
+        if (!*(at += n)) return true;
+        if (!motet_text_append(text, "\n", 1)) return false;
+    }
+}
+
 size_t motet_utf8_valid_length(const char *bytes, size_t n_bytes)
 {
     for (size_t at = 0; at < n_bytes;)

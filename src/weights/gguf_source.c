@@ -141,3 +141,27 @@ motet_status motet_source_add_gguf(motet_source *source, motet_file *file, motet
     }
     return add_tensors(source, file, err);
 }
+
+static motet_status merge(motet_source *source, motet_source *partner, const char *prefix, motet_error *err)
+{
+    MOTET_TRY(motet_source_add_file(source, partner->files.items[--partner->files.count], err));
+    for (size_t i = 0; i < partner->tensors.count; i++)
+        MOTET_TRY(motet_source_add_tensor(source, "", &partner->tensors.items[i], 0, err));
+    for (int64_t i = gguf_get_n_kv(partner->gguf); i-- > 0;)
+        if (strncmp(gguf_get_key(partner->gguf, i), prefix, strlen(prefix)) != 0)
+            gguf_remove_key(partner->gguf, gguf_get_key(partner->gguf, i));
+    gguf_set_kv(source->gguf, partner->gguf);
+    return MOTET_OK;
+}
+
+motet_status motet_source_add_partner(motet_source *source, const char *path, const char *prefix, motet_error *err)
+{
+    motet_source *partner;
+    motet_file *file;
+    motet_status status = motet_source_new(path, &partner, err);
+    if (status == MOTET_OK) status = motet_file_open(path, &file, err);
+    if (status == MOTET_OK) status = motet_source_add_gguf(partner, file, err);
+    if (status == MOTET_OK) status = merge(source, partner, prefix, err);
+    motet_source_free(partner);
+    return status;
+}

@@ -67,7 +67,7 @@ static bool is_ours(const motet_plan *plan)
     return plan->source->format == MOTET_FORMAT_MOTET;
 }
 
-bool motet_plan_has(const motet_plan *plan, const char *name, const char *theirs)
+const motet_stored *motet_plan_peek(const motet_plan *plan, const char *name, const char *theirs)
 {
     return is_ours(plan) ? find(plan, plan->our_scope, name) : find(plan, plan->their_scope, theirs);
 }
@@ -242,7 +242,7 @@ bool motet_plan_is_in_place(const motet_plan *plan)
         const motet_recipe *recipe = &plan->recipes.items[i];
         if (recipe->make || !is_ready(recipe, recipe->inputs[0])) return false;
     }
-    return plan->source->gguf;
+    return plan->source->gguf && plan->source->files.count == 1;
 }
 
 bool motet_plan_switch(motet_plan *plan, motet_source *converted)

@@ -69,8 +69,8 @@ motet_stage *motet_plan_stage(motet_plan *plan, int index, const char *setting, 
 void motet_plan_scope(motet_plan *plan, const char *ours, const char *theirs);
 /* Likewise, with "INDEX." after both. */
 void motet_plan_scope_at(motet_plan *plan, const char *ours, const char *theirs, int index);
-/* Whether the source has an optional tensor. */
-bool motet_plan_has(const motet_plan *plan, const char *name, const char *theirs);
+/* A tensor that is optional, or whose shape says something; NULL if the source lacks it. */
+const motet_stored *motet_plan_peek(const motet_plan *plan, const char *name, const char *theirs);
 /* Fails unless it has. */
 void motet_plan_expect(motet_plan *plan, const char *theirs);
 

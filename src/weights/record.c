@@ -48,6 +48,12 @@ void motet_trace_add(motet_trace *trace, motet_trace_kind kind, const void *valu
     t->words.count += count;
 }
 
+void motet_trace_clear(motet_trace *trace, const char *name)
+{
+    for (size_t i = 0; trace && i < trace->tensors.count; i++)
+        if (strcmp(trace->tensors.items[i].kind.name, name) == 0) trace->tensors.items[i].words.count = 0;
+}
+
 static char *header_text(const motet_trace *trace)
 {
     json_t *header = json_object();

@@ -13,10 +13,15 @@ typedef struct {
     bool transposed; /* It arrives as [n][inner] and is written as [inner][n]. */
 } motet_trace_kind;
 
+#define MOTET_TRACED_PROMPT ((motet_trace_kind){.name = "prompt.ids", .type = GGML_TYPE_I32})
+#define MOTET_TRACED_TOKENS ((motet_trace_kind){.name = "tokens", .type = GGML_TYPE_I32})
+
 /* Fails at once if the path cannot be written. With a NULL path there is no trace, and the calls below do nothing. */
 motet_status motet_trace_new(const char *path, motet_trace **trace, motet_error *err);
 /* Appends `count` values. A lack of memory shows at the commit. */
 void motet_trace_add(motet_trace *trace, motet_trace_kind kind, const void *values, size_t count);
+/* Empties a tensor. */
+void motet_trace_clear(motet_trace *trace, const char *name);
 motet_status motet_trace_commit(motet_trace *trace, motet_error *err);
 void motet_trace_free(motet_trace *trace);
 

@@ -66,6 +66,8 @@ motet_status motet_source_add_safetensors(motet_source *source, motet_file *file
 motet_status motet_source_add_shards(motet_source *source, const char *folder, const char *prefix, motet_error *err);
 /* Takes over the file, and sets the format. */
 motet_status motet_source_add_gguf(motet_source *source, motet_file *file, motet_error *err);
+/* A second GGUF's tensors, and its keys that begin with `prefix`. */
+motet_status motet_source_add_partner(motet_source *source, const char *path, const char *prefix, motet_error *err);
 
 /* NULL if there is none. Borrowed until more are added. */
 motet_stored *motet_source_tensor(const motet_source *source, const char *name);

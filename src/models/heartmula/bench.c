@@ -62,12 +62,6 @@ static motet_status advance_frames(motet_job *job, motet_error *err)
     return motet_composer_advance(((bench *)job->state)->composer, err);
 }
 
-static void add_product(motet_work *work, const tensor *weight, int n_rows)
-{
-    work->n_bytes += (double)ggml_nbytes(weight);
-    motet_work_add(work, weight, (double)(n_rows * ggml_nelements(weight)));
-}
-
 static motet_work count_frame(const motet_job *job)
 {
     const motet_song_lm *lm = &((const bench *)job->state)->song->lm;
@@ -75,10 +69,10 @@ static motet_work count_frame(const motet_job *job)
     motet_work work = {.amount = n_takes};
     motet_work_add_pass(&work, &lm->backbone, n_rows, BRANCHES,
                         job->bench_args[0]); /* Takes share the prompt's pages. */
-    add_product(&work, lm->depth.input.linear.weight, n_rows);
+    motet_work_add_head(&work, &lm->depth.input, n_rows);
     for (int book = 0; book < lm->n_codebooks; book++) {
         if (book) motet_work_add_pass(&work, &lm->depth, book == 1 ? 2 * n_rows : n_rows, n_rows, book + 1);
-        add_product(&work, lm->heads[book].linear.weight, n_takes);
+        motet_work_add_head(&work, &lm->heads[book], n_takes);
     }
     return work;
 }
@@ -130,13 +124,12 @@ static double n_weights(const motet_conv *conv)
 static motet_work count_solver(const motet_job *job)
 {
     const bench *b = job->state;
-    double per_latent = n_weights(&b->song->flow.out);
+    motet_work work = {.n_float_ops = 2 * b->n_latents * n_weights(&b->song->flow.out)};
     for (const motet_flow_stage *s = b->song->flow.stages; s < b->song->flow.stages + 2; s++) {
-        double n_bytes, in_layers, in_attention = 2.0 * s->stack.n_layers * s->stack.width * b->n_latents;
-        motet_stack_cost(&s->stack, &n_bytes, &in_layers);
-        per_latent += n_weights(&s->from_x) + BRANCHES * (n_weights(&s->from_earlier) + in_layers + in_attention);
+        work.n_float_ops += 2 * b->n_latents * (n_weights(&s->from_x) + BRANCHES * n_weights(&s->from_earlier));
+        motet_work_add_pass(&work, &s->stack, BRANCHES * b->n_latents, 0, b->n_latents);
     }
-    return (motet_work){.n_float_ops = 2 * per_latent * b->n_latents, .amount = 1};
+    return (motet_work){.n_float_ops = work.n_float_ops + work.n_int8_ops, .amount = 1};
 }
 
 static motet_status reserve_decoder(motet_job *job, motet_error *err)

@@ -183,8 +183,7 @@ static motet_status embed_at(motet_composer *c, int position, float *row, motet_
     if (c->what.prompt[position] != MOTET_STYLE_ROW)
         return motet_embed(&lm->text, &c->what.prompt[position], 1, row, err);
     float *zeros = memset(c->takes->input, 0, lm->style_width * sizeof(float));
-    return motet_head_run(&lm->style, &(motet_row){.embedding = c->what.style ? c->what.style : zeros, .hidden = row},
-                          1, err);
+    return motet_head_apply(&lm->style, c->what.style ? c->what.style : zeros, 1, row, err);
 }
 
 /* That branch sees one embedding all through the prompt, so it costs one row. */

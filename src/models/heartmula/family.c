@@ -16,18 +16,13 @@ static motet_config open_part(motet_plan *plan, const char *key, const char *typ
 static void plan_model(motet_model *model, motet_plan *plan, const motet_params *settings)
 {
     motet_heartmula *song = model->state;
-    const char *weights = motet_params_get(settings, "weights"),
-               *codec_weights = motet_params_get(settings, "codec-weights");
     motet_config lm = open_part(plan, MOTET_LM_CONFIG, "heartmula", model->family->mark);
     motet_config codec = open_part(plan, MOTET_CODEC_CONFIG, "heartcodec", "flow_matching.cond_feature_emb.weight");
     model->note = json_string(motet_config_text(&lm, "motet_note", NULL));
-    motet_plan_stage(plan, 0, weights, GGML_TYPE_Q8_0);
+    motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), GGML_TYPE_Q8_0);
     motet_song_lm_plan(model, &song->lm, &lm);
 
-    /* Rounding to the 1/9 grid magnifies the codec's errors, so it follows `weights` only upwards. */
-    if (!codec_weights && weights && (strcmp(weights, "f32") == 0 || strcmp(weights, "native") == 0))
-        codec_weights = weights;
-    song->codec_stage = motet_plan_stage(plan, 1, codec_weights, GGML_TYPE_F16);
+    song->codec_stage = motet_plan_stage(plan, 1, motet_codec_weights(settings), GGML_TYPE_F16);
     bool is_nested =
         motet_source_tensor(plan->source, MOTET_CODEC_TENSORS "decoder.flow_matching.cond_feature_emb.weight");
     const char *root =

@@ -2,7 +2,7 @@
  * every 40 ms) -> a scalar decoder (48 kHz stereo). "The reference" is heartlib. */
 #pragma once
 
-#include "engine/family.h"
+#include "engine/work.h"
 #include "weights/config.h"
 
 enum {

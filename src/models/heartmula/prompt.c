@@ -4,28 +4,12 @@
 
 #include <string.h>
 
-static const char *skip_byte_order_mark(const char *text)
-{
-    return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
-}
-
-/* CRLF and CR become LF, as when Python reads a file. Nothing is trimmed: the model reads the layout. */
-static bool tidy_lyrics(const char *lyrics, motet_text *tidy)
-{
-    for (const char *at = skip_byte_order_mark(lyrics);; at += at[1] == '\n' ? 2 : 1) {
-        size_t n = strcspn(at, "\r");
-        if (!motet_text_append(tidy, at, n)) return false;
-        if (!*(at += n)) return true;
-        if (!motet_text_append(tidy, "\n", 1)) return false;
-    }
-}
-
 /* Tags are separated by bare commas, and a line break separates them too. The wrapping is ordinary text. */
 static bool tidy_tags(const char *tags, motet_text *tidy)
 {
     static const char blank[] = " \t", separators[] = ",\r\n", opening[] = "<tag>", closing[] = "</tag>";
     bool ok = motet_text_append(tidy, "", 0), is_first = true;
-    for (const char *at = skip_byte_order_mark(tags), *end; ok && *at; at = end + (*end != '\0')) {
+    for (const char *at = motet_skip_byte_order_mark(tags), *end; ok && *at; at = end + (*end != '\0')) {
         at += strspn(at, blank);
         end = at + strcspn(at, separators);
         size_t n = (size_t)(end - at);
@@ -56,7 +40,8 @@ motet_status motet_song_prompt(const motet_tokenizer *tokenizer, const motet_son
     motet_text lower[2] = {{0}}, tidy[2] = {{0}};
     bool ok = motet_text_append(&lower[0], "", 0) && motet_text_append_lowercase(&lower[0], tags, strlen(tags)) &&
               motet_text_append(&lower[1], "", 0) && motet_text_append_lowercase(&lower[1], lyrics, strlen(lyrics)) &&
-              tidy_tags(lower[0].items, &tidy[0]) && tidy_lyrics(lower[1].items, &tidy[1]);
+              tidy_tags(lower[0].items, &tidy[0]) &&
+              motet_text_append_lines(&tidy[1], lower[1].items); /* Not trimmed: the model reads the layout. */
     motet_status status = ok ? add_text(tokenizer, lm, &tidy[0], ids, err) : MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK && !MOTET_PUSH(*ids, MOTET_STYLE_ROW)) status = MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK) status = add_text(tokenizer, lm, &tidy[1], ids, err);

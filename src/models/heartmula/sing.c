@@ -85,8 +85,7 @@ static motet_status start_singing(motet_job *job, motet_error *err)
     s->renders_later = job->model->weights.low_memory;
     MOTET_TRY(motet_song_prompt(job->model->tokenizer, lm, motet_params_get(params, "tags"),
                                 motet_params_get(params, "lyrics"), &s->prompt, err));
-    motet_trace_add(job->trace, (motet_trace_kind){.name = "prompt.ids", .type = GGML_TYPE_I32}, s->prompt.items,
-                    s->prompt.count);
+    motet_trace_add(job->trace, MOTET_TRACED_PROMPT, s->prompt.items, s->prompt.count);
 
     size_t n_style;
     motet_composition what = {

@@ -21,8 +21,6 @@ typedef struct {
     motet_text pending, whole;
 } asking;
 
-static const motet_trace_kind TOKENS = {.name = "tokens", .type = GGML_TYPE_I32};
-
 static motet_status make_prompt(const motet_job *job, asking *a, motet_error *err)
 {
     const motet_tokenizer *tokenizer = job->model->tokenizer;
@@ -67,15 +65,18 @@ static motet_status set_budget(const motet_job *job, asking *a, motet_error *err
 
 static motet_status start(motet_job *job, motet_error *err)
 {
+    size_t n_samples;
+    if (motet_param_array(job->params, "audio", &n_samples) || motet_param_number(job->params, "think"))
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s is a text model; audio and think need a speech model",
+                          job->model->path);
     MOTET_TRY(new_state(job, err));
     asking *a = job->state;
     MOTET_TRY(make_prompt(job, a, err));
     MOTET_TRY(set_budget(job, a, err));
-    MOTET_TRY(motet_replay_read(job->replay, TOKENS, 0, job->model->text_vocab - 1, &a->replay, err));
+    MOTET_TRY(motet_replay_read(job->replay, MOTET_TRACED_TOKENS, 0, job->model->text_vocab - 1, &a->replay, err));
     if (a->replay.values && a->replay.count == 0)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", job->replay->path);
-    motet_trace_add(job->trace, (motet_trace_kind){.name = "prompt.ids", .type = GGML_TYPE_I32}, a->ids.items,
-                    a->ids.count);
+    motet_trace_add(job->trace, MOTET_TRACED_PROMPT, a->ids.items, a->ids.count);
     motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_START, .seed = job->seed});
     return MOTET_OK;
 }
@@ -145,7 +146,7 @@ static motet_status choose(motet_job *job, asking *a, motet_error *err)
                                   : motet_sample(a->logits, vocab, a->sampling, draw, a->scratch);
     a->ids.items[a->ids.count++] = id;
     n_made++;
-    motet_trace_add(job->trace, TOKENS, &id, 1);
+    motet_trace_add(job->trace, MOTET_TRACED_TOKENS, &id, 1);
     motet_trace_add(job->trace, (motet_trace_kind){"text.logits", GGML_TYPE_F32, {vocab}, false}, a->logits, vocab);
 
     bool is_end = ends_answer(job, a, id);
@@ -206,23 +207,18 @@ static motet_status advance_prefill(motet_job *job, motet_error *err)
 static motet_work count_work(const motet_job *job)
 {
     const asking *a = job->state;
-    const tensor *head = a->text->head.linear.weight;
     int n_rows = job->bench_args[0];
-    motet_work work = {.n_bytes = (double)ggml_nbytes(head), .amount = n_rows};
-    motet_work_add(&work, head, (double)ggml_nelements(head));
+    motet_work work = {.amount = n_rows};
+    motet_work_add_head(&work, &a->text->head, 1);
     motet_work_add_pass(&work, &a->text->backbone, n_rows, 1, (double)motet_sequence_length(a->sequence) / 2);
-    /* Rows that nobody wants stop half way through the last layer. */
-    const motet_layer *last = &a->text->backbone.layers[a->text->backbone.n_layers - 1];
-    int64_t n_saved = ggml_nelements(last->attention.out.weight) + 3 * ggml_nelements(last->up.weight);
-    motet_work_add(&work, last->up.weight, -(double)(n_saved * (n_rows - 1)));
+    motet_work_skip_rows(&work, &a->text->backbone, n_rows - 1);
     return work;
 }
 
-static const motet_task STEP = {"ask", start_benchmark, reserve, advance, stop};
 static const motet_task PREFILL = {"ask", start_benchmark, reserve, advance_prefill, stop};
 
 const motet_bench_case motet_text_benchmarks[] = {
-    {"text.step", "tokens/s", &STEP, .n_setup_slices = 2, .args = {1}, .count = count_work},
+    {"text.step", "tokens/s", &motet_ask_task, start_benchmark, .n_setup_slices = 2, .args = {1}, .count = count_work},
     {"text.prefill", "rows/s", &PREFILL, .n_setup_slices = 1, .args = {MOTET_PREFILL_ROWS}, .count = count_work},
     {0},
 };

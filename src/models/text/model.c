@@ -134,7 +134,7 @@ static void plan_rope_from_gguf(const motet_config *config, motet_stack *stack, 
     motet_config_require(config,
                          motet_config_int(config, "rope.dimension_count", stack->head_dim, 0, 1024) == stack->head_dim,
                          "rope.dimension_count must be the size of a head");
-    rope->is_scaled = is_linear || motet_plan_has(config->plan, "rope", "rope_freqs.weight");
+    rope->is_scaled = is_linear || motet_plan_peek(config->plan, "rope", "rope_freqs.weight");
     if (is_linear) {
         motet_rope_plan(stack, config->plan, rope->base, (motet_rope_scaling){factor, INFINITY, INFINITY, 1});
     } else if (rope->is_scaled) {
@@ -206,7 +206,7 @@ static void plan_tables(motet_model *model, const motet_config *config, const di
     motet_text_model *text = model->state;
     motet_plan *plan = config->plan;
     int width = text->backbone.width, vocab = model->text_vocab = read_vocab(config);
-    bool is_tied = !motet_plan_has(plan, "head", says->head);
+    bool is_tied = !motet_plan_peek(plan, "head", says->head);
     /* transformers saves a tied head in some checkpoints, and then reads the embeddings all the same. */
     if (!config->gguf_prefix) is_tied = motet_config_int(config, "tie_word_embeddings", is_tied, 0, 1);
     text->head.stage = plan->stage;

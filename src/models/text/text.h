@@ -1,7 +1,7 @@
 /* Plain Llama and Qwen3: text in, text out. */
 #pragma once
 
-#include "engine/family.h"
+#include "engine/work.h"
 
 enum { MOTET_TEXT_END_IDS = 16 };
 

@@ -1,0 +1,64 @@
+#include "audio/mel.h"
+
+#include "base/memory.h"
+
+#include <kiss_fftr.h>
+#include <math.h>
+
+enum { BINS = MOTET_MEL_FRAME / 2 + 1 };
+
+struct motet_mel {
+    float window[MOTET_MEL_FRAME];
+    struct {
+        int first, end;
+        float weights[BINS];
+    } bands[MOTET_MEL_BANDS];
+    kiss_fftr_cfg fft;
+    max_align_t fft_memory[];
+};
+
+/* Slaney's scale is linear up to 15, which is 1 kHz, and then has 27 steps to each factor of 6.4. */
+static double edge_hz(int edge)
+{
+    double top = 15 + 27 * log(MOTET_MEL_HZ / 2000.0) / log(6.4), mel = top * edge / (MOTET_MEL_BANDS + 1);
+    return mel < 15 ? 200 * mel / 3 : 1000 * pow(6.4, (mel - 15) / 27);
+}
+
+motet_mel *motet_mel_new(void)
+{
+    size_t fft_bytes = 0;
+    kiss_fftr_alloc(MOTET_MEL_FRAME, 0, NULL, &fft_bytes);
+    motet_mel *mel = motet_alloc(1, sizeof *mel + fft_bytes);
+    if (!mel) return NULL;
+    mel->fft = kiss_fftr_alloc(MOTET_MEL_FRAME, 0, mel->fft_memory, &fft_bytes);
+    for (int i = 0; i < MOTET_MEL_FRAME; i++) mel->window[i] = (float)(0.5 - 0.5 * cos(2 * M_PI * i / MOTET_MEL_FRAME));
+    for (int band = 0; band < MOTET_MEL_BANDS; band++) {
+        double low = edge_hz(band), peak = edge_hz(band + 1), high = edge_hz(band + 2);
+        for (int bin = 0; bin < BINS; bin++) {
+            double hz = (double)bin * MOTET_MEL_HZ / MOTET_MEL_FRAME;
+            double height = fmin((hz - low) / (peak - low), (high - hz) / (high - peak));
+            if (hz <= low) mel->bands[band].first = bin + 1;
+            if (height > 0) mel->bands[band].end = bin + 1;
+            mel->bands[band].weights[bin] = (float)(height * 2 / (high - low));
+        }
+    }
+    return mel;
+}
+
+void motet_mel_compute(motet_mel *mel, const float *samples, size_t n_samples, size_t n_frames, float *features)
+{
+    float frame[MOTET_MEL_FRAME];
+    kiss_fft_cpx spectrum[BINS];
+    for (size_t start = 0; start < n_frames * MOTET_MEL_HOP; start += MOTET_MEL_HOP) {
+        for (size_t i = 0; i < MOTET_MEL_FRAME; i++)
+            frame[i] = start + i < n_samples ? samples[start + i] * mel->window[i] : 0;
+        kiss_fftr(mel->fft, frame, spectrum);
+        for (int band = 0; band < MOTET_MEL_BANDS; band++) {
+            double power = 0;
+            for (int bin = mel->bands[band].first; bin < mel->bands[band].end; bin++)
+                power += mel->bands[band].weights[bin] *
+                         ((double)spectrum[bin].r * spectrum[bin].r + (double)spectrum[bin].i * spectrum[bin].i);
+            *features++ = (float)((log10(fmax(power, 1e-12)) + 4) / 4);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+#include "audio/mel.h"
+#include "engine/family.h"
+#include "text/unicode.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { BACKLOG_SAMPLES = 2 * 3600 * MOTET_MEL_HZ, WAITING_TURNS = 1 << 16, TURN_BYTES = 1 << 20 };
+/* Far above any sound, and far below where its power would overflow. */
+static const float LOUDEST = 1e9F;
+
+const float *motet_inbox_samples(const motet_inbox *inbox)
+{
+    return inbox->samples.items ? inbox->samples.items + inbox->first : NULL;
+}
+
+void motet_inbox_take(motet_inbox *inbox, size_t n_samples)
+{
+    inbox->first += n_samples;
+    inbox->n_taken += n_samples;
+}
+
+void motet_inbox_end_turn(motet_inbox *inbox)
+{
+    if (inbox->turns.count == 0) return;
+    motet_free(inbox->turns.items->text);
+    MOTET_REMOVE(inbox->turns, 0, 1);
+}
+
+void motet_inbox_clear(motet_inbox *inbox)
+{
+    for (size_t i = 0; i < inbox->turns.count; i++) motet_free(inbox->turns.items[i].text);
+    motet_free(inbox->turns.items);
+    motet_free(inbox->samples.items);
+    *inbox = (motet_inbox){.takes_samples = inbox->takes_samples, .takes_turns = inbox->takes_turns, .has_ended = true};
+}
+
+size_t motet_job_backlog(const motet_job *job)
+{
+    return job->inbox.samples.count - job->inbox.first;
+}
+
+motet_status motet_job_wait_for_input(motet_job *job)
+{
+    job->is_idle = true;
+    return MOTET_OK;
+}
+
+static motet_status check_open(const motet_job *job, bool takes_it, const char *what, motet_error *err)
+{
+    if (!takes_it) return MOTET_FAIL(err, MOTET_BAD_INPUT, "a %s job takes no %s", job->task->name, what);
+    if (job->inbox.has_ended)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "the job, or its input, has ended; start another");
+    return MOTET_OK;
+}
+
+motet_status motet_job_feed(motet_job *job, const float *samples, size_t n_samples, motet_error *err)
+{
+    motet_inbox *inbox = &job->inbox;
+    MOTET_TRY(check_open(job, inbox->takes_samples, "samples", err));
+    size_t n_waiting = motet_job_backlog(job);
+    if (n_samples > BACKLOG_SAMPLES - n_waiting)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT,
+                          "over two hours of audio would be waiting; step the engine between feeds");
+    for (size_t i = 0; i < n_samples; i++)
+        if (!(fabsf(samples[i]) <= LOUDEST))
+            return MOTET_FAIL(err, MOTET_BAD_INPUT,
+                              "the sample at %.3f s is not finite, or is far outside -1 to 1; repair the audio",
+                              (double)(inbox->n_taken + n_waiting + i) / MOTET_MEL_HZ);
+    if (inbox->first >= n_waiting) { /* Only then, so that each sample is moved about once. */
+        MOTET_REMOVE(inbox->samples, 0, inbox->first);
+        inbox->first = 0;
+    }
+    if (!MOTET_RESERVE(inbox->samples, n_samples)) return MOTET_OUT_OF_MEMORY(err);
+    if (n_samples) memcpy(inbox->samples.items + inbox->samples.count, samples, n_samples * sizeof *samples);
+    inbox->samples.count += n_samples;
+    job->is_idle = false;
+    return MOTET_OK;
+}
+
+motet_status motet_job_end_turn(motet_job *job, const char *text, motet_error *err)
+{
+    motet_inbox *inbox = &job->inbox;
+    MOTET_TRY(check_open(job, inbox->takes_turns, "turns", err));
+    size_t n_bytes = text ? strlen(text) : 0;
+    if (n_bytes > TURN_BYTES || (text && motet_utf8_valid_length(text, n_bytes) != n_bytes))
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a turn's text must be UTF-8, of at most %d bytes", TURN_BYTES);
+    if (inbox->turns.count == WAITING_TURNS)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%d turns are waiting; step the engine between them", WAITING_TURNS);
+    motet_turn turn = {inbox->n_taken + motet_job_backlog(job), text ? motet_copy(text, n_bytes) : NULL};
+    job->is_idle = false;
+    if ((turn.text || !text) && MOTET_PUSH(inbox->turns, turn)) return MOTET_OK;
+    motet_free(turn.text);
+    return MOTET_OUT_OF_MEMORY(err);
+}
+
+void motet_job_end_input(motet_job *job)
+{
+    job->inbox.has_ended = true;
+    job->is_idle = false;
+}
+
+void motet_job_interrupt(motet_job *job)
+{
+    job->is_interrupted = true;
+}

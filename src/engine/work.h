@@ -1,0 +1,29 @@
+/* What a family gives `motet bench`: jobs to time, and the least work that each must do. */
+#pragma once
+
+#include "engine/family.h"
+
+typedef struct {
+    double n_bytes;
+    double n_float_ops, n_int8_ops; /* A multiply-add is two. */
+    double amount;                  /* In the case's unit. */
+} motet_work;
+
+enum { MOTET_BOTH_STAGES = -1 };
+
+struct motet_bench_case {
+    const char *name, *rate_unit;
+    const motet_task *task;
+    motet_status (*start)(motet_job *job, motet_error *err); /* In place of the task's, if it is set. */
+    int stage;                                               /* Which gets weights. */
+    int n_setup_slices;                                      /* After these, each slice is one timing; */
+    int job_units; /* unless this is set: a timing is then a whole job, and `seconds` is per unit. */
+    int args[2];   /* The job's bench_args. */
+    motet_work (*count)(const motet_job *job);
+};
+
+void motet_work_add_head(motet_work *work, const motet_head *head, int n_rows);
+/* A pass of `n_rows`, from `n_sequences` whose caches hold `n_positions` on average. */
+void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows, int n_sequences, double n_positions);
+/* Takes off what the last layer saves on rows that nobody wants. */
+void motet_work_skip_rows(motet_work *work, const motet_stack *stack, int n_rows);
