@@ -87,6 +87,8 @@ static motet_status set_unless_given(motet_params *settings, const char *name, c
 motet_status session_locate(session *run, hub_options how, motet_error *err)
 {
     how.quiet = session_flag(run, "quiet");
+    how.has_codec = motet_params_get(run->model_settings, "codec");
+    how.has_tokenizer = motet_params_get(run->model_settings, "tokenizer");
     how.report = show_bytes;
     motet_status status = hub_locate(run->model_name, &how, &run->location, err);
     console_progress_end();

@@ -105,16 +105,33 @@ static bool has_tokenizer(const char *cache, const hub_repo *repo)
     return true;
 }
 
+static bool has_speech_files(const char *cache, const hub_repo *repo)
+{
+    for (size_t i = 0; hub_repo_speech_file(repo, i); i++)
+        if (!has(cache, repo, "snapshots", hub_repo_speech_file(repo, i))) return false;
+    return true;
+}
+
+static bool has_gguf(const char *cache, const hub_repo *repo)
+{
+    hub_repo fallen = *repo;
+    fallen.mmproj = repo->mmproj ? allocated(strdup(repo->mmproj)) : NULL;
+    hub_repo_fall_back(&fallen);
+    bool has_rest = has_speech_files(cache, repo) || has_speech_files(cache, &fallen);
+    free(fallen.mmproj);
+    return has_rest && has(cache, repo, "snapshots", repo->gguf);
+}
+
 /* Other tools fetch single files, so a snapshot is judged by what it holds. */
 static bool is_whole(const char *cache, hub_repo *repo, const char *commit)
 {
     if (!hub_is_hex(commit, HUB_COMMIT_DIGITS, HUB_COMMIT_DIGITS)) return false;
     memcpy(repo->commit, commit, sizeof repo->commit);
-    if (repo->gguf) return has(cache, repo, "snapshots", repo->gguf);
+    if (repo->gguf) return has_gguf(cache, repo);
     json_t *config = load_json(cache, repo, "config.json");
     hub_repo_configure(repo, config);
     json_decref(config);
-    if (repo->parts & HUB_WEIGHTS && !has_weights(cache, repo)) return false;
+    if (repo->parts & HUB_WEIGHTS && !(has_weights(cache, repo) && has_speech_files(cache, repo))) return false;
     return !(repo->parts & HUB_TOKENIZER) || repo->makes_songs || has_tokenizer(cache, repo);
 }
 

@@ -69,7 +69,9 @@ static motet_status survey(plan *p, bool may_be_path, motet_error *err)
     if (tokenizer_only) model->parts = HUB_TOKENIZER;
     TRY(look_up(&p->client, model, may_be_path, err));
     if (!model->makes_songs) return MOTET_OK;
-    if (!tokenizer_only) TRY(add_companion(p, CODEC, HUB_SONG_CODEC, HUB_WEIGHTS, err));
+    if (!tokenizer_only && !p->client.options->has_codec)
+        TRY(add_companion(p, CODEC, HUB_SONG_CODEC, HUB_WEIGHTS, err));
+    if (p->client.options->has_tokenizer) return MOTET_OK;
     return add_companion(p, TOKENIZER, HUB_SONG_TOKENIZER, HUB_TOKENIZER, err);
 }
 
@@ -186,7 +188,7 @@ static motet_status locate(plan *p, const char *model, hub_location *location, m
     motet_status status = survey(p, may_be_path, err);
     if (status == MOTET_OK) status = fetch_all(p, err);
     if (status != MOTET_OK) {
-        if (err && status != MOTET_CANCELLED) {
+        if (err && status != MOTET_CANCELLED && p->repos[MODEL].makes_songs) {
             motet_error cause = *err;
             error_write(err, "%s. To try songs with no download, use -m mini", cause.message);
         }

@@ -17,9 +17,10 @@ typedef struct {
 
 typedef struct {
     bool quiet;
-    bool refresh;             /* ask the hub even if the model is in the cache */
-    bool tokenizer_only;      /* leave the weights where they are */
-    motet_progress_fn report; /* counts bytes; false cancels. May be NULL */
+    bool refresh;                  /* ask the hub even if the model is in the cache */
+    bool tokenizer_only;           /* leave the weights where they are */
+    bool has_codec, has_tokenizer; /* the caller's own, so a song model brings none */
+    motet_progress_fn report;      /* counts bytes; false cancels. May be NULL */
     void *user;
 } hub_options;
 

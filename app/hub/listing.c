@@ -49,7 +49,7 @@ static motet_status resolve(hub_client *client, hub_repo *repo, json_t **info, m
     return MOTET_OK;
 }
 
-static char *licence_of(const json_t *info)
+static char *licence_of(const hub_repo *repo, const json_t *info)
 {
     const json_t *card = json_object_get(info, "cardData"), *tags = json_object_get(info, "tags");
     const char *name = member_text(card, "license");
@@ -60,6 +60,9 @@ static char *licence_of(const json_t *info)
     }
     char *licence = format_text("%.80s", name ? name : "not stated");
     licence[strcspn(licence, "\t\n")] = '\0';
+    if (repo->speaks || same_text(licence, "lfm1.0"))
+        append_text(&licence,
+                    " (LFM Open License v1.0: no commercial use at a yearly revenue of USD 10 million or more)");
     return licence;
 }
 
@@ -118,11 +121,15 @@ static motet_status check_usable(const hub_repo *repo, const json_t *entries, mo
     } else if (!repo->makes_songs && !has_entry(entries, "tokenizer.json")) {
         lacking = "tokenizer.json";
     }
+    for (size_t i = 0; !lacking && hub_repo_speech_file(repo, i); i++)
+        if (!has_entry(entries, hub_repo_speech_file(repo, i)))
+            return FAIL(err, MOTET_BAD_MODEL, "it has no %s, which speech needs; try %s", hub_repo_speech_file(repo, i),
+                        HUB_DEFAULT_SPEECH_MODEL);
     if (!lacking) return MOTET_OK;
 
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const char *name = entry_name(json_array_get(entries, i));
-        if (ends_with(name, ".gguf") && hub_is_plain_path(name))
+        if (ends_with(name, ".gguf") && hub_is_plain_path(name) && !strstr(name, "mmproj"))
             return FAIL(err, MOTET_BAD_MODEL, "it has no %s; name one of its GGUF files, such as %s/%s", lacking,
                         repo->id, name);
     }
@@ -139,6 +146,7 @@ static int compare_files(const void *a, const void *b)
 
 static motet_status choose_files(hub_client *client, hub_repo *repo, const json_t *entries, motet_error *err)
 {
+    if (repo->mmproj && !has_entry(entries, repo->mmproj)) hub_repo_fall_back(repo);
     TRY(check_usable(repo, entries, err));
     repo->files = zeroed(MAX_FILES, sizeof *repo->files);
     for (size_t i = 0; i < json_array_size(entries); i++) {
@@ -184,7 +192,7 @@ motet_status hub_list(hub_client *client, hub_repo *repo, motet_error *err)
     }
     if (status == MOTET_OK) status = read_family(client, repo, info, entries, err);
     if (status == MOTET_OK) status = choose_files(client, repo, entries, err);
-    repo->licence = licence_of(info);
+    repo->licence = licence_of(repo, info);
     json_decref(entries);
     json_decref(info);
     return status;

@@ -15,7 +15,12 @@ static const struct {
     {HUB_SONG_CODEC, "f889dab0532cfa4bf459f2a3367eb6d346b8eeda"},
     {HUB_SONG_TOKENIZER, "9906b2bcd4598772a32cad4aec0760170fe0d177"},
     {HUB_DEFAULT_TEXT_MODEL, "12fd25f77366fa6b3b4b768ec3050bf629380bac"},
+    {HUB_DEFAULT_SPEECH_MODEL, "fcfae9027c00a6f3f872c48a841cfeb77e2b5a1c"},
+    {"LiquidAI/LFM3-Audio-2B", "9d49701c372d6011d900f6abb40c6b296fb706dd"},
 };
+
+static const char default_speech_file[] = "LFM3-Audio-2B-Q8_0.gguf";
+static const char *const speech_files[] = {"audio_tokenizer/config.json", "audio_tokenizer/model.safetensors"};
 
 static const struct {
     const char *pattern;
@@ -26,6 +31,7 @@ static const struct {
     {"chat_template.jinja", HUB_TOKENIZER},       {"gen_config.json", HUB_TOKENIZER},
     {"generation_config.json", HUB_WEIGHTS},      {"model.safetensors.index.json", HUB_WEIGHTS},
     {"model.safetensors", HUB_WEIGHTS},           {"model-*.safetensors", HUB_WEIGHTS},
+    {"processor_config.json", HUB_WEIGHTS},
 };
 
 bool hub_is_plain_path(const char *path)
@@ -67,13 +73,18 @@ bool hub_repo_parse(const char *text, hub_repo *repo)
         return false; /* A file in a folder. */
     }
 
-    for (size_t i = 0; i < COUNT(pins) && !at && !file; i++) {
+    for (size_t i = 0; i < COUNT(pins) && !at; i++) {
         if (!same_text(repo->id, pins[i].id)) continue;
         revision = pins[i].commit;
         repo->pinned = true;
     }
     repo->revision = allocated(strdup(revision));
     repo->makes_songs = !file && !fnmatch("HeartMuLa/HeartMuLa-*", repo->id, 0);
+    if (!file && same_text(repo->id, HUB_DEFAULT_SPEECH_MODEL)) repo->gguf = allocated(strdup(default_speech_file));
+    const char *own_name = base_name(repo->gguf ? repo->gguf : repo->id);
+    repo->speaks = !fnmatch("LFM3-Audio-*", own_name, FNM_CASEFOLD);
+    if (repo->speaks && repo->gguf)
+        repo->mmproj = format_text("%.*smmproj-%s", (int)(own_name - repo->gguf), repo->gguf, own_name);
     return true;
 }
 
@@ -82,6 +93,7 @@ void hub_repo_free(hub_repo *repo)
     for (size_t i = 0; i < repo->n_files; i++) free(repo->files[i].name);
     free(repo->files);
     free(repo->licence);
+    free(repo->mmproj);
     free(repo->gguf);
     free(repo->revision);
     free(repo->id);
@@ -89,11 +101,30 @@ void hub_repo_free(hub_repo *repo)
 
 void hub_repo_configure(hub_repo *repo, const json_t *config)
 {
-    if (!repo->gguf && same_text(member_text(config, "model_type"), "heartmula")) repo->makes_songs = true;
+    const char *type = repo->gguf ? NULL : member_text(config, "model_type");
+    repo->makes_songs |= same_text(type, "heartmula");
+    repo->speaks |= same_text(type, "lfm3_audio");
+}
+
+const char *hub_repo_speech_file(const hub_repo *repo, size_t index)
+{
+    if (!repo->speaks || !(repo->parts & HUB_WEIGHTS)) return NULL;
+    if (repo->gguf) return index ? NULL : repo->mmproj;
+    return index < COUNT(speech_files) ? speech_files[index] : NULL;
+}
+
+void hub_repo_fall_back(hub_repo *repo)
+{
+    char *type = repo->mmproj ? strrchr(repo->mmproj, '-') : NULL;
+    if (!type || !strpbrk(type, "Qq")) return;
+    *type = '\0';
+    append_text(&repo->mmproj, "-Q8_0.gguf");
 }
 
 bool hub_repo_wants(const hub_repo *repo, const char *file_name)
 {
+    for (size_t i = 0; hub_repo_speech_file(repo, i); i++)
+        if (same_text(file_name, hub_repo_speech_file(repo, i))) return true;
     if (repo->gguf) return same_text(file_name, repo->gguf);
     if (!hub_is_plain_path(file_name)) return false;
     for (size_t i = 0; i < COUNT(wanted); i++)

@@ -18,13 +18,15 @@ typedef enum { HUB_TOKENIZER = 1, HUB_WEIGHTS = 2 } hub_part;
 typedef struct {
     char *id;       /* owner/name */
     char *revision; /* A branch, a tag, or a commit that may be abbreviated. */
-    char *gguf;     /* The one file wanted, or NULL for the parts. */
+    char *gguf;     /* The file wanted, or NULL for the parts. */
+    char *mmproj;   /* The rest of a speech model's weights, wanted with that file; or NULL. */
     unsigned parts;
     bool pinned; /* The revision is Motet's choice, not the user's. */
 
     /* From the cache or the hub. */
     char commit[HUB_COMMIT_DIGITS + 1];
     bool makes_songs; /* A HeartMuLa language model, which needs a codec and a tokenizer. */
+    bool speaks;      /* LFM3-Audio, whose codec is in its own repository. */
 
     /* From the hub, if the cache was not enough. */
     bool is_main; /* The commit is the newest. */
@@ -38,6 +40,10 @@ bool hub_repo_parse(const char *text, hub_repo *repo);
 void hub_repo_free(hub_repo *repo);
 /* Takes what matters from a config.json. */
 void hub_repo_configure(hub_repo *repo, const json_t *config);
+/* The files that a speech model cannot do without, beside those that any model has. NULL past the last. */
+const char *hub_repo_speech_file(const hub_repo *repo, size_t index);
+/* A quantised backbone may have no mmproj of its own type. This turns to the Q8_0 one. */
+void hub_repo_fall_back(hub_repo *repo);
 bool hub_repo_wants(const hub_repo *repo, const char *file_name);
 bool hub_is_weights(const char *file_name);
 

@@ -24,6 +24,12 @@ PINS = {
     CODEC: "f889dab0532cfa4bf459f2a3367eb6d346b8eeda",
     TOKENIZER: "9906b2bcd4598772a32cad4aec0760170fe0d177",
 }
+SPEECH, SPEECH_GGUF = "LiquidAI/LFM3-Audio-2B", "LiquidAI/LFM3-Audio-2B-GGUF"
+SPEECH_PINS = {
+    SPEECH: "9d49701c372d6011d900f6abb40c6b296fb706dd",
+    SPEECH_GGUF: "fcfae9027c00a6f3f872c48a841cfeb77e2b5a1c",
+}
+PAIRS = [("BF16", "BF16"), ("F16", "F16"), ("Q8_0", "Q8_0"), ("Q4_K_M", "Q8_0"), ("Q4_0", "Q8_0")]
 UNWANTED = {"README.md": b"#", "onnx/model.onnx": b"onnx", "old/config.json": b"{}", "consolidated.safetensors": b"c"}
 
 
@@ -264,6 +270,79 @@ def test_a_refused_companion_stops_everything_first(motet, hub, songs):
     del hub.repos[TOKENIZER]
     assert TOKENIZER in motet("pull", "-m", SONG, status=2).stderr
     assert not hub.downloads()
+
+
+@pytest.mark.parametrize(
+    ("flag", "spared", "own"), [("--codec", CODEC, "HeartCodec-oss"), ("--tokenizer", TOKENIZER, ".")]
+)
+def test_a_part_of_ones_own_is_not_downloaded(motet, hub, songs, parity, flag, spared, own):
+    del hub.repos[spared]
+    assert motet("inspect", "-m", SONG, flag, parity / "heartmula/model" / own, "--json").json["tensors"]
+    assert not any(spared in request.path for request in hub.requests)
+
+
+# ---- The speech model ----
+
+
+def gguf_pair(backbone, mmproj):
+    names = f"LFM3-Audio-2B-{backbone}.gguf", f"mmproj-LFM3-Audio-2B-{mmproj}.gguf"
+    return {name: name.encode() for name in names}
+
+
+@pytest.fixture
+def speech(hub, parity):
+    """Both repositories at their pinned revisions, with branches that have moved on. Gives what the folder needs."""
+    pairs = {name: data for types in PAIRS for name, data in gguf_pair(*types).items()}
+    model = contents_of(parity / "lfm3-audio/model")
+    for name, files in ((SPEECH_GGUF, pairs), (SPEECH, model | {"modeling_lfm3_audio.py": b"#"})):
+        hub.publish(name, files | UNWANTED, SPEECH_PINS[name], licence="other")
+        hub.publish(name, {"config.json": b"{}"})
+    return model
+
+
+def pinned(name):
+    return folder(name) / "snapshots" / SPEECH_PINS[name]
+
+
+@pytest.mark.parametrize(
+    ("file", "types"), [("", ("Q8_0", "Q8_0")), *((f"/LFM3-Audio-2B-{types[0]}.gguf", types) for types in PAIRS)]
+)
+def test_a_backbone_brings_its_mmproj(motet, hub, speech, file, types):
+    backbone, mmproj = pair = gguf_pair(*types)
+    assert Path(motet("pull", "-m", SPEECH_GGUF + file).stdout.strip()).name == backbone
+    assert contents_of(pinned(SPEECH_GGUF)) == pair
+    motet("pull", "-m", SPEECH_GGUF + file, env={"HF_HUB_OFFLINE": 1})
+    (pinned(SPEECH_GGUF) / mmproj).unlink()
+    motet("pull", "-m", SPEECH_GGUF + file, env={"HF_HUB_OFFLINE": 1}, status=1)
+
+
+def test_a_backbone_with_no_mmproj_is_refused_first(motet, hub):
+    hub.publish(NAME, {"LFM3-Audio-2B-Q4_0.gguf": b"four"})
+    assert "no mmproj-LFM3-Audio-2B-Q8_0" in motet("pull", "-m", f"{NAME}/LFM3-Audio-2B-Q4_0.gguf", status=None).stderr
+    assert not hub.downloads()
+
+
+def test_the_speech_folder_brings_its_codec_and_no_python(motet, hub, speech):
+    motet("pull", "-m", SPEECH)
+    assert contents_of(pinned(SPEECH)) == speech
+    (pinned(SPEECH) / "audio_tokenizer" / WEIGHTS).unlink()
+    motet("pull", "-m", SPEECH, env={"HF_HUB_OFFLINE": 1}, status=1)
+
+
+@pytest.mark.parametrize("listing", ["full", "names"])
+def test_any_speech_model_brings_its_codec(motet, hub, speech, listing):
+    hub.listing = listing
+    hub.publish(NAME, speech)
+    motet("pull", "-m", NAME)
+    assert stored() == speech
+
+
+@pytest.mark.parametrize("name", SPEECH_PINS)
+def test_the_revenue_limit_is_shown_before_the_first_byte(motet, hub, speech, name):
+    hub.faults = {file: [403] for file in hub.repos[name].commits[SPEECH_PINS[name]]}
+    message = motet("pull", "-m", name, status=1).stderr
+    assert "LFM Open License" in message and "USD 10 million" in message
+    assert "HTTP 403" in message and "mini" not in message.replace(os.getcwd(), "")
 
 
 # ---- Faults ----
