@@ -27,7 +27,8 @@ struct turn_detector {
     float *held; /* The last frames, oldest first, and part of the next. */
     size_t n_held;
     double powers[NOISE_FRAMES]; /* Newest first. */
-    uint64_t n_heard, n_fresh;   /* The fresh ones came since the last turn or gap. */
+    uint64_t n_heard;
+    unsigned were_loud; /* A bit for each frame since the last turn or gap, the newest lowest. */
     bool in_turn;
     size_t n_loud, n_paused; /* Frames in a row. */
 };
@@ -57,12 +58,11 @@ static double noise_of(const turn_detector *detector)
     return fmax(noise, LEAST_NOISE);
 }
 
-static bool is_onset(const turn_detector *detector)
+/* Each frame is judged as it comes. Later, when a fan has stopped, its noise would seem loud. */
+static bool is_onset(turn_detector *detector)
 {
-    double threshold = BEGIN_RATIO * noise_of(detector);
-    int n_loud = 0;
-    for (size_t i = 0; i < detector->n_fresh && i < ONSET_FRAMES; i++) n_loud += detector->powers[i] > threshold;
-    return n_loud >= ONSET_LOUD;
+    detector->were_loud = detector->were_loud << 1 | (detector->powers[0] > BEGIN_RATIO * noise_of(detector));
+    return __builtin_popcount(detector->were_loud % (1U << ONSET_FRAMES)) >= ONSET_LOUD;
 }
 
 static bool is_over(turn_detector *detector)
@@ -77,7 +77,6 @@ static turn_piece judge_frame(turn_detector *detector)
     memmove(detector->powers + 1, detector->powers, (NOISE_FRAMES - 1) * sizeof(double));
     detector->powers[0] = power_of(detector->held + detector->n_held - detector->frame_length, detector->frame_length);
     detector->n_heard++;
-    detector->n_fresh++;
     if (!detector->in_turn && !is_onset(detector)) return (turn_piece){0};
 
     turn_piece piece = {detector->held, detector->n_held, .begins = !detector->in_turn};
@@ -104,7 +103,8 @@ size_t turn_detector_push(turn_detector *detector, const float *samples, size_t 
 
 void turn_detector_reset(turn_detector *detector)
 {
-    detector->n_held = detector->n_fresh = 0;
+    detector->n_held = 0;
+    detector->were_loud = 0;
     detector->in_turn = false;
 }
 
