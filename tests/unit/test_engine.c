@@ -1,7 +1,6 @@
 /* Jobs, through the public API, on the parity cases' tiny song model. */
-#include "check.h"
+#include "jobs.h"
 
-#include "base/memory.h"
 #include "engine/engine.h"
 #include "models/heartmula/decoder.h"
 
@@ -10,50 +9,15 @@
 #include <string.h>
 
 #define SONG_MODEL MOTET_TESTS_DIR "/parity/heartmula/model"
-#define SETTINGS(...) ((const char *[]){__VA_ARGS__, NULL})
 #define QUICK_CODEC "codec-window", "7.44", "codec-steps", "1", "codec-guidance", "1"
 #define LASTING(seconds) "min-seconds", seconds, "max-seconds", seconds
 
 enum { CODEBOOKS = 8, FRAME_VALUES = 2 * 3840 };
-static const double EQUAL = 2e-4;
-
-static motet_engine *engine;
-static motet_model *model;
-
-/* `pairs` are names and values. */
-static motet_params *params_of(const char *task, const char **pairs)
-{
-    motet_params *params;
-    assert_ok(motet_params_new(task, &params, &test_error));
-    for (; *pairs; pairs += 2) assert_ok(motet_params_set(params, pairs[0], pairs[1], &test_error));
-    return params;
-}
-
-static motet_model *open_model(const char **pairs)
-{
-    motet_params *settings = params_of("model", pairs);
-    motet_model *opened;
-    assert_ok(motet_model_open(engine, SONG_MODEL, settings, &opened, &test_error));
-    motet_params_free(settings);
-    return opened;
-}
 
 static int set_up(void **state)
 {
     (void)state;
-    motet_params *settings = params_of("engine", SETTINGS("device", "cpu", "threads", "1"));
-    assert_ok(motet_engine_new(settings, &engine, &test_error));
-    motet_params_free(settings);
-    model = open_model(SETTINGS("weights", "f32"));
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    motet_model_close(model);
-    motet_engine_free(engine);
-    return 0;
+    return open_engine_with(SONG_MODEL);
 }
 
 /* A job, and what it has said of one take. */
@@ -230,30 +194,6 @@ static void jobs_share_their_passes(void **state)
     for (int i = 0; i < 3; i++) discard(&songs[i]);
 }
 
-static size_t n_allocations, failing_allocation;
-
-static bool count_allocation(size_t n_bytes)
-{
-    (void)n_bytes;
-    return ++n_allocations != failing_allocation;
-}
-
-static void watch_allocations(size_t failing)
-{
-    n_allocations = 0;
-    failing_allocation = failing;
-    motet_allocation_hook = count_allocation;
-}
-
-/* Reads the events without keeping them. Returns the job's status once it has ended, and MOTET_DONE until then. */
-static motet_status step_quietly(motet_job *job)
-{
-    motet_engine_step(job->model->engine, NULL);
-    for (const motet_event *event; (event = motet_job_next(job));)
-        if (event->kind == MOTET_EVENT_DONE) return event->status;
-    return MOTET_DONE;
-}
-
 static void a_steady_step_allocates_nothing(void **state)
 {
     (void)state;
@@ -266,31 +206,11 @@ static void a_steady_step_allocates_nothing(void **state)
     discard(&s);
 }
 
-static motet_status run_to_the_end(const motet_params *params)
-{
-    motet_job *job;
-    motet_status status = motet_job_start(model, params, &job, &test_error);
-    while (job && (status = step_quietly(job)) == MOTET_DONE) {
-    }
-    motet_job_free(job);
-    return status;
-}
-
 static void any_allocation_of_a_job_may_fail(void **state)
 {
     (void)state;
     motet_params *params = params_of("sing", SETTINGS("lyrics", "la", "seed", "1", LASTING("0.1"), QUICK_CODEC));
-    size_t n_failures = 0;
-    for (size_t failing = 1; failing == 1 || n_allocations >= failing - 1; failing++) {
-        motet_engine_trim(engine);
-        watch_allocations(failing);
-        motet_status status = run_to_the_end(params);
-        motet_allocation_hook = NULL;
-        assert_true(status == MOTET_OK || status == MOTET_NO_MEMORY);
-        assert_int_equal(motet_engine_memory(engine, "cache"), 0);
-        n_failures += status == MOTET_NO_MEMORY;
-    }
-    assert_true(n_failures > 40);
+    assert_true(fail_every_allocation(params, NULL) > 40);
     motet_params_free(params);
 }
 
@@ -335,7 +255,7 @@ static void low_memory_keeps_one_stage_at_a_time(void **state)
     song usual = start(settings);
     finish(&usual);
     size_t both = motet_engine_memory(engine, "weights"), least = both, most = 0;
-    motet_model *frugal = open_model(SETTINGS("weights", "f32", "low-memory", "true"));
+    motet_model *frugal = open_model(SONG_MODEL, SETTINGS("weights", "f32", "low-memory", "true"));
     song s = start_with(frugal, "sing", settings, NULL, 0);
     for (step(&s); !s.is_done; step(&s)) {
         size_t resident = motet_engine_memory(engine, "weights") - both;
@@ -401,7 +321,8 @@ static void bad_parameters_are_refused_with_their_range(void **state)
     motet_params_free(params);
 
     /* Every default passes its own check. */
-    static const char *const tasks[] = {"engine", "model", "sing", "render", "ask", "bench"};
+    static const char *const tasks[] = {"engine", "model",      "sing", "render", "ask",
+                                        "bench",  "transcribe", "say",  "talk"};
     for (size_t t = 0; t < MOTET_COUNT(tasks); t++) {
         const motet_param_info *info;
         for (size_t i = 0; (info = motet_task_param(tasks[t], i)); i++)
@@ -441,5 +362,5 @@ int main(void)
         cmocka_unit_test(bad_parameters_are_refused_with_their_range),
         cmocka_unit_test(the_backbone_api_names_what_it_has),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, set_up, close_engine);
 }
