@@ -24,6 +24,7 @@ typedef struct {
 
 static struct {
     bool quiet, line_open;
+    enum { AT_MARGIN, IN_RESULT, IN_ASIDE } cursor; /* In a result only if that shares a terminal with the notes. */
     stage_progress stages[8];
     size_t n_stages;
     double heard_at, shown_at;
@@ -47,11 +48,18 @@ static void erase_line(void)
     console.line_open = false;
 }
 
+static void leave_text(void)
+{
+    if (console.cursor != AT_MARGIN) fputc('\n', stderr);
+    console.cursor = AT_MARGIN;
+}
+
 static void say(const char *format, va_list args)
 {
     char *text;
     if (vasprintf(&text, format, args) < 0) return;
     erase_line();
+    leave_text();
     drop_controls(text);
     fprintf(stderr, "%s\n", text);
     free(text);
@@ -73,11 +81,25 @@ void console_warn(const char *format, ...)
     va_end(args);
 }
 
+void console_aside(const char *text)
+{
+    if (console.quiet) return;
+    char *shown = format_text("%s", text);
+    erase_line();
+    drop_controls(shown);
+    fputs(shown, stderr);
+    if (*shown) console.cursor = ends_with(shown, "\n") ? AT_MARGIN : IN_ASIDE;
+    free(shown);
+}
+
 motet_status console_print(const char *text, motet_error *err)
 {
     char *shown = format_text("%s", text);
     erase_line();
+    if (console.cursor == IN_ASIDE) leave_text();
     if (isatty(STDOUT_FILENO)) drop_controls(shown);
+    if (*shown && isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
+        console.cursor = ends_with(shown, "\n") ? AT_MARGIN : IN_RESULT;
     motet_status status = output_print(shown, strlen(shown), err);
     free(shown);
     return status;
@@ -166,7 +188,7 @@ void console_progress(const char *name, double done, double total, const char *u
     bool terminal = isatty(STDERR_FILENO) && !same_text(getenv("TERM"), "dumb");
     bool due = !stage->shown || now - console.shown_at >= (terminal ? TERMINAL_PERIOD_S : LOG_PERIOD_S);
     bool worth_logging = rate_of(stage) > 0 && (stage->seconds >= 1 || !same_text(unit, "%"));
-    if (!due || (!terminal && !worth_logging)) return;
+    if (!due || console.cursor != AT_MARGIN || (!terminal && !worth_logging)) return;
     char *line = progress_line(stage, unit, at_most);
     if (terminal) draw_line(line);
     else console_note("%s", line);

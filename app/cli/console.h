@@ -10,6 +10,8 @@ double console_seconds(void);
 /* Each adds a newline. --quiet silences only notes. */
 void console_note(const char *format, ...) APP_PRINTF(1);
 void console_warn(const char *format, ...) APP_PRINTF(1);
+/* A note that comes in pieces. Whatever is said next starts a new line. */
+void console_aside(const char *text);
 
 /* These return MOTET_DONE if the reader has closed the pipe. */
 motet_status console_print(const char *text, motet_error *err);

@@ -89,7 +89,7 @@ char *help_for_command(const cli_command *command)
 char *help_for_program(const cli_command *const *commands, size_t n_commands)
 {
     char *help = format_text("Usage: motet COMMAND [FLAG...]\n\nCommands:\n");
-    for (size_t i = 0; i < n_commands; i++) append_text(&help, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; i < n_commands; i++) append_text(&help, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     append_text(&help, "\nmotet COMMAND --help lists a command's flags, and motet --version prints the version.\n\n"
                        "To hear something with no download, from a miniature that plays but does not sing:\n"
                        "  motet sing -m mini --tags major,organ -o first.flac\n");

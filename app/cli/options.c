@@ -197,6 +197,7 @@ static motet_status add_operand(cli_options *options, const char *word, motet_er
     if (!command->operand)
         return REFUSE(err, "\"%s\" follows no flag; quote a value that has spaces. Usage: motet %s %s", word,
                       command->name, command->usage);
+    options->operand_list[options->n_operands] = word;
     append_text(&options->operands, "%s%s", options->n_operands++ ? " " : "", word);
     return MOTET_OK;
 }
@@ -205,6 +206,7 @@ motet_status options_parse(const cli_command *command, char *const *words, size_
                            motet_error *err)
 {
     *options = (cli_options){.command = command, .settings = zeroed(n_words, sizeof *options->settings)};
+    options->operand_list = zeroed(n_words, sizeof *options->operand_list);
     motet_status status = MOTET_OK;
     bool flags_over = false;
     for (size_t i = 0; status == MOTET_OK && i < n_words && !options_get(options, "help"); i++) {
@@ -247,5 +249,6 @@ void options_free(cli_options *options)
     for (size_t i = 0; i < options->n_settings; i++) free(options->settings[i].value);
     free(options->settings);
     free(options->operands);
+    free(options->operand_list);
     *options = (cli_options){0};
 }

@@ -34,7 +34,8 @@ typedef struct {
     const cli_command *command;
     cli_setting *settings;
     size_t n_settings;
-    char *operands; /* Joined by spaces; NULL if there are none. */
+    char *operands;            /* Joined by spaces; NULL if there are none. */
+    const char **operand_list; /* The same, one by one. */
     size_t n_operands;
 } cli_options;
 

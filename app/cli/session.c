@@ -112,17 +112,31 @@ motet_status session_open_model(session *run, motet_error *err)
     return MOTET_OK;
 }
 
+motet_status session_step(session *run, bool *idle, motet_error *err)
+{
+    motet_status status = motet_engine_step(run->engine, err);
+    *idle = status == MOTET_DONE;
+    return *idle ? MOTET_OK : status;
+}
+
+motet_status session_read_events(motet_job *job, session_handler handle, void *user, bool *ended, motet_error *err)
+{
+    for (const motet_event *event; (event = motet_job_next(job));) {
+        *ended = event->kind == MOTET_EVENT_DONE;
+        if (*ended) return event->status == MOTET_OK ? MOTET_OK : FAIL(err, event->status, "%s", event->text);
+        TRY(handle(user, event, err));
+    }
+    return MOTET_OK;
+}
+
 static motet_status drive(session *run, motet_job *job, session_handler handle, void *user, motet_error *err)
 {
-    for (;;) {
+    for (bool idle, ended = false; !ended;) {
         if (interrupted()) motet_job_cancel(job);
-        motet_status stepped = motet_engine_step(run->engine, err);
-        if (stepped != MOTET_OK && stepped != MOTET_DONE) return stepped;
-        for (const motet_event *event; (event = motet_job_next(job));) {
-            if (event->kind != MOTET_EVENT_DONE) TRY(handle(user, event, err));
-            else return event->status == MOTET_OK ? MOTET_OK : FAIL(err, event->status, "%s", event->text);
-        }
+        TRY(session_step(run, &idle, err));
+        TRY(session_read_events(job, handle, user, &ended, err));
     }
+    return MOTET_OK;
 }
 
 motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
@@ -138,15 +152,20 @@ motet_status session_run_job(session *run, const motet_params *params, session_h
     return status;
 }
 
-motet_status session_report(const session *run, json_t *result, char *text, motet_error *err)
+void session_add_facts(const session *run, json_t *result)
 {
     json_t *facts = allocated(
         json_pack("{so* sO* sO* sO*}", "model", run->model_settings ? text_to_json(run->model_name) : NULL, "note",
                   json_object_get(run->model_facts, "note"), "device", json_object_get(run->engine_facts, "device"),
                   "threads", json_object_get(run->engine_facts, "threads")));
     json_object_update_missing(allocated(result), facts);
-    motet_status status = session_flag(run, "json") ? console_print_json(result, err) : console_print(text, err);
     json_decref(facts);
+}
+
+motet_status session_report(const session *run, json_t *result, char *text, motet_error *err)
+{
+    session_add_facts(run, result);
+    motet_status status = session_flag(run, "json") ? console_print_json(result, err) : console_print(text, err);
     json_decref(result);
     free(text);
     return status;

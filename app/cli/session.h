@@ -34,7 +34,13 @@ motet_status session_open_model(session *run, motet_error *err);
 /* Until the job ends, the handler fails or the user interrupts. Progress goes to the handler, which may show it. */
 motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
                              motet_error *err);
+/* The two halves of that, for jobs that are fed. `idle` says that no job has work; `ended`, that the job's last event
+ * has come, whose status is returned. */
+motet_status session_step(session *run, bool *idle, motet_error *err);
+motet_status session_read_events(motet_job *job, session_handler handle, void *user, bool *ended, motet_error *err);
 
-/* With --json prints `result`, adding the model, its note, the device and the threads; else `text`. Takes both. */
+/* Adds the model, its note, the device and the threads to a result. */
+void session_add_facts(const session *run, json_t *result);
+/* With --json prints `result`, with those facts; else `text`. Takes both. */
 motet_status session_report(const session *run, json_t *result, char *text, motet_error *err);
 void session_close(session *run);

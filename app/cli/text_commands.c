@@ -1,6 +1,7 @@
 /* motet ask and motet tokenize. */
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/recordings.h"
 #include "io/input.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 typedef struct {
     bool streams;
     char *text, *ended;
+    char *thought; /* NULL without --think. */
     uint64_t seed;
     double n_tokens;
 } reply;
@@ -18,6 +20,11 @@ static motet_status on_reply_event(void *user, const motet_event *event, motet_e
     switch (event->kind) {
     case MOTET_EVENT_START: answer->seed = event->seed; break;
     case MOTET_EVENT_STOP: append_text(&answer->ended, "%s", event->reason); break;
+    case MOTET_EVENT_NOTICE: console_warn("%s", event->text); break;
+    case MOTET_EVENT_THOUGHT:
+        append_text(&answer->thought, "%s", event->text);
+        if (answer->streams) console_aside(event->text);
+        break;
     case MOTET_EVENT_TEXT:
         append_text(&answer->text, "%s", event->text);
         return answer->streams ? console_print(event->text, err) : MOTET_OK;
@@ -37,6 +44,9 @@ static motet_status on_reply_event(void *user, const motet_event *event, motet_e
 static motet_status set_prompt(session *run, motet_error *err)
 {
     const char *words = run->options->operands;
+    const char *audio = session_flag(run, "audio");
+    if (audio && !words) return MOTET_OK;
+    if (same_text(audio, "-") && same_text(words, "-")) return REFUSE(err, ONE_STANDARD_INPUT);
     if (!words) return REFUSE(err, "ask needs a prompt, or - to read one from standard input");
     char *text = NULL;
     if (same_text(words, "-")) TRY(input_read_text(words, &text, err));
@@ -45,11 +55,25 @@ static motet_status set_prompt(session *run, motet_error *err)
     return status;
 }
 
+static motet_status set_audio(session *run, motet_error *err)
+{
+    const char *path = session_flag(run, "audio");
+    if (!path) return session_flag(run, "rate") ? REFUSE(err, "--rate describes --audio; give both") : MOTET_OK;
+    audio_clip clip;
+    motet_status status = recording_read(run, path, &clip, err);
+    if (status == MOTET_OK && !clip.n_samples) status = REFUSE(err, "%s holds no audio to ask about", input_name(path));
+    if (status == MOTET_OK)
+        status = motet_params_set_array(run->params, "audio", MOTET_PARAM_FLOATS, clip.samples, clip.n_samples, err);
+    free(clip.samples);
+    return status;
+}
+
 static motet_status report_reply(const session *run, const reply *answer, motet_error *err)
 {
     json_t *result = json_pack("{so so sI sI sf}", "text", text_to_json(answer->text), "ended",
                                text_to_json(answer->ended), "tokens", (json_int_t)answer->n_tokens, "seed",
                                (json_int_t)answer->seed, "elapsed_seconds", run->job_seconds);
+    if (answer->thought) json_object_set_new(result, "thought", text_to_json(answer->thought));
     TRY(session_report(run, result, format_text("%s", ends_with(answer->text, "\n") ? "" : "\n"), err));
     if (same_text(answer->ended, "limit"))
         console_warn("The reply was cut at its budget of %.0f tokens; --max-tokens sets it.", answer->n_tokens);
@@ -61,25 +85,37 @@ static motet_status report_reply(const session *run, const reply *answer, motet_
 static motet_status ask(session *run, motet_error *err)
 {
     TRY(set_prompt(run, err));
+    TRY(set_audio(run, err));
+    bool thinks = same_text(motet_params_get(run->params, "think"), "true");
+    if ((thinks || session_flag(run, "audio")) && !session_flag(run, "model")) {
+        free(run->model_name);
+        run->model_name = format_text("%s", HUB_DEFAULT_SPEECH_MODEL);
+    }
     TRY(session_open_model(run, err));
     reply answer = {.streams = !session_flag(run, "json"), .text = format_text("%s", "")};
+    if (thinks) answer.thought = format_text("%s", "");
     motet_status status = session_run_job(run, run->params, on_reply_event, &answer, err);
     if (status == MOTET_OK) status = report_reply(run, &answer, err);
     else if (status != MOTET_DONE && answer.streams && *answer.text)
         console_warn("%s", ""); /* Ends the reply's line. */
     free(answer.text);
+    free(answer.thought);
     free(answer.ended);
     return status;
 }
 
 const cli_command ask_command = {
     .name = "ask",
-    .summary = "Answer a prompt with a text model",
+    .summary = "Answer a prompt, or a question about a recording, in text",
     .usage = "PROMPT [FLAG...]",
-    .remark = "A prompt of - is read from standard input.",
+    .remark = "A prompt of - is read from standard input.\nWith --audio or --think, the default model "
+              "is " HUB_DEFAULT_SPEECH_MODEL ".",
     .task = "ask",
     .default_model = HUB_DEFAULT_TEXT_MODEL,
     .operand = "prompt",
+    .flags = (const cli_flag[]){{"audio", "FILE", "a recording to ask about, or that asks the question"},
+                                {"rate", "HZ", RECORDING_RATE_HELP},
+                                {0}},
     .run = ask,
 };
 

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static motet_status cannot_write(const char *path, motet_error *err)
@@ -45,6 +46,14 @@ static int open_unfinished(output_file *file)
 #endif
     name_temporary(file);
     return open(file->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+}
+
+char *output_new_stem(const char *kind)
+{
+    char now[32];
+    struct tm local;
+    strftime(now, sizeof now, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
+    return format_text("%s-%s-%04x", kind, now, (unsigned)(random_bits() & 0xffff));
 }
 
 motet_status output_open(const char *path, output_file **file, motet_error *err)
@@ -123,6 +132,17 @@ motet_status output_commit(output_file *file, bool replace, motet_error *err)
     free(file->temporary);
     file->temporary = NULL;
     return MOTET_OK;
+}
+
+void output_mark_partial(output_file *file)
+{
+    const char *name = base_name(file->target), *dot = strrchr(name, '.');
+    const char *extension = dot && dot > name ? dot : "";
+    free(file->path);
+    file->path =
+        format_text("%.*s.partial%s", (int)(strlen(file->target) - strlen(extension)), file->target, extension);
+    free(file->target);
+    file->target = format_text("%s", file->path);
 }
 
 void output_close(output_file *file)

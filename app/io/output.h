@@ -10,6 +10,8 @@ typedef struct {
     int descriptor;
 } output_file;
 
+/* The kind, the time and a random part, such as song-20260102-030405-a1b2. Yours. */
+char *output_new_stem(const char *kind);
 /* Nothing shows at `path` yet. A path that cannot be written is MOTET_BAD_INPUT. */
 motet_status output_open(const char *path, output_file **file, motet_error *err);
 /* Whether output_open would succeed. */
@@ -19,6 +21,8 @@ motet_status output_write(output_file *file, uint64_t offset, const void *bytes,
 motet_status output_sync(output_file *file, motet_error *err);
 /* Gives the file its name, in one step. Without `replace`, fails if the name is taken. Writing may go on afterwards. */
 motet_status output_commit(output_file *file, bool replace, motet_error *err);
+/* Makes NAME.EXT into NAME.partial.EXT, so that work that was cut short can be committed and replace no whole file. */
+void output_mark_partial(output_file *file);
 /* Discards a file that was not committed. */
 void output_close(output_file *file);
 

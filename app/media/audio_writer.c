@@ -199,7 +199,14 @@ static motet_status limit_and_write(audio_writer *writer, const float *samples, 
 
 motet_status audio_writer_add(audio_writer *writer, const float *samples, size_t n_frames, motet_error *err)
 {
-    return n_frames ? limit_and_write(writer, samples, n_frames, err) : MOTET_OK;
+    if (n_frames) TRY(limit_and_write(writer, samples, n_frames, err));
+    return writer->file ? MOTET_OK : write_block(writer, err); /* A listener does not wait for a block to fill. */
+}
+
+const char *audio_writer_mark_partial(audio_writer *writer)
+{
+    output_mark_partial(writer->file);
+    return writer->file->path;
 }
 
 motet_status audio_writer_finish(audio_writer *writer, motet_error *err)

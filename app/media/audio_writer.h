@@ -21,6 +21,8 @@ motet_status audio_writer_start(audio_writer *writer, int n_channels, int rate_h
                                 motet_error *err);
 /* samples: [n_frames][n_channels], of any size. Returns MOTET_DONE if the reader has closed the pipe. */
 motet_status audio_writer_add(audio_writer *writer, const float *samples, size_t n_frames, motet_error *err);
+/* As output_mark_partial, for a writer that has a file. Returns the new name, borrowed. */
+const char *audio_writer_mark_partial(audio_writer *writer);
 motet_status audio_writer_finish(audio_writer *writer, motet_error *err);
 /* Discards a file that was not finished. */
 void audio_writer_close(audio_writer *writer);

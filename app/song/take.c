@@ -1,17 +1,14 @@
 #include "song/take.h"
 
+#include "io/output.h"
 #include "song/record.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 char *take_new_stem(void)
 {
-    char now[32];
-    struct tm local;
-    strftime(now, sizeof now, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
-    return format_text("song-%s-%04x", now, (unsigned)(random_bits() & 0xffff));
+    return output_new_stem("song");
 }
 
 motet_status take_open(song_take *take, bool replace, motet_error *err)

@@ -30,3 +30,8 @@ bool interrupted(void)
 {
     return asked_to_stop;
 }
+
+void interrupt_acknowledge(void)
+{
+    asked_to_stop = 0;
+}

@@ -110,6 +110,18 @@ bool is_utf8(const char *bytes, size_t n_bytes)
     return code >= 0;
 }
 
+bool is_blank_text(const char *text)
+{
+    for (const char *at = text, *end = text + strlen(text); at < end;) {
+        int32_t code;
+        at += next_character(at, end, &code);
+        if (code < 0 || utf8proc_category(code) < UTF8PROC_CATEGORY_ZS ||
+            utf8proc_category(code) > UTF8PROC_CATEGORY_CF)
+            return false;
+    }
+    return true;
+}
+
 void drop_controls(char *text)
 {
     char *kept = text;

@@ -40,6 +40,8 @@ bool ends_with(const char *text, const char *ending); /* In either case. */
 /* What follows the last slash. Borrowed. */
 const char *base_name(const char *path);
 bool is_utf8(const char *bytes, size_t n_bytes);
+/* Whether it has nothing but spaces, line breaks and characters that are never seen. */
+bool is_blank_text(const char *text);
 /* Makes text safe for a terminal, in place: drops control characters but newline and tab, and broken ones. */
 void drop_controls(char *text);
 /* One word for a POSIX shell. Yours. */
