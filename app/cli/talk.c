@@ -52,19 +52,16 @@ static motet_status show(const conversation *talk, const char *text, motet_error
     return MOTET_OK;
 }
 
-static void record_reply(conversation *talk, const char *reason)
+static motet_status end_reply(conversation *talk, const char *reason, motet_error *err)
 {
     json_array_append_new(talk->replies,
                           json_pack("{so ss sf sf so}", "text", text_to_json(talk->reply), "ended", reason, "start",
                                     talk->reply_start_s, "end", speaking_seconds(&talk->voice), "first_sound_seconds",
                                     speaking_first_sound(&talk->voice)));
-    talk->replying = false;
-}
-
-static motet_status end_reply(conversation *talk, const char *reason, motet_error *err)
-{
-    record_reply(talk, reason);
     if (!ends_with(talk->reply, "\n")) TRY(show(talk, "\n", err));
+    talk->replying = false;
+    talk->reply_start_s = speaking_seconds(&talk->voice);
+    *talk->reply = '\0';
     size_t number = json_array_size(talk->replies);
     if (same_text(reason, "limit"))
         console_warn("Reply %zu was cut at its budget of %s tokens and frames; --max-tokens sets it.", number,
@@ -113,8 +110,6 @@ static motet_status answer(conversation *talk, const char *text, motet_error *er
     TRY(motet_job_end_turn(talk->job, text, err));
     speaking_expect(&talk->voice);
     talk->replying = true;
-    talk->reply_start_s = speaking_seconds(&talk->voice);
-    *talk->reply = '\0';
 
     bool cut = false;
     while (!talk->ended && (talk->replying || (talk->at_terminal && is_sounding(talk)))) {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from song_files import TINY, length, song
 
-COMMANDS = ["sing", "render", "ask", "tokenize", "pull", "convert", "inspect", "bench"]
+COMMANDS = ["sing", "render", "transcribe", "say", "talk", "ask", "tokenize", "pull", "convert", "inspect", "bench"]
 
 
 def test_version_and_help(motet):
