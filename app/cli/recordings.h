@@ -7,7 +7,6 @@
 enum { RECORDING_HZ = 16000, CLIP_MAX_MINUTES = 60 };
 
 #define RECORDING_RATE_HELP "the audio is raw PCM: HZ[:CHANNELS][:s16le|f32le], by default mono s16le"
-#define ONE_STANDARD_INPUT "only one input can be \"-\"; give the other as a file"
 
 typedef struct {
     float *samples; /* Yours, even after a failure. */

@@ -128,11 +128,9 @@ static motet_status answer(conversation *talk, const char *text, motet_error *er
 static motet_status read_given_turns(conversation *talk, motet_error *err)
 {
     const cli_options *options = talk->run->options;
-    size_t n_piped = 0;
     talk->given = zeroed(options->n_settings, sizeof *talk->given);
     for (const cli_setting *flag = options->settings; flag < options->settings + options->n_settings; flag++) {
         if (same_text(flag->name, "audio")) {
-            if (same_text(flag->value, "-") && n_piped++) return REFUSE(err, ONE_STANDARD_INPUT);
             TRY(recording_read(talk->run, flag->value, &talk->given[talk->n_given++].clip, err));
         } else if (same_text(flag->name, "text")) {
             talk->given[talk->n_given++].text = flag->value;

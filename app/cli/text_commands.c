@@ -44,9 +44,7 @@ static motet_status on_reply_event(void *user, const motet_event *event, motet_e
 static motet_status set_prompt(session *run, motet_error *err)
 {
     const char *words = run->options->operands;
-    const char *audio = session_flag(run, "audio");
-    if (audio && !words) return MOTET_OK;
-    if (same_text(audio, "-") && same_text(words, "-")) return REFUSE(err, ONE_STANDARD_INPUT);
+    if (!words && session_flag(run, "audio")) return MOTET_OK;
     if (!words) return REFUSE(err, "ask needs a prompt, or - to read one from standard input");
     char *text = NULL;
     if (same_text(words, "-")) TRY(input_read_text(words, &text, err));

@@ -33,9 +33,6 @@ static motet_status check_flags(const worklist *work, motet_error *err)
     const session *run = work->run;
     const cli_options *options = run->options;
     const char *language = session_flag(run, "language"), *target = session_flag(run, "translate-to");
-    size_t n_piped = 0;
-    for (size_t i = 0; i < options->n_operands; i++) n_piped += same_text(options->operand_list[i], "-");
-    if (n_piped > 1) return REFUSE(err, ONE_STANDARD_INPUT);
     if (!options->n_operands && !work->live)
         return REFUSE(err, "transcribe needs a recording, - for standard input, or --live for the microphone");
     if (!options->n_operands && session_flag(run, "rate"))

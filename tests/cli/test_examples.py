@@ -10,7 +10,7 @@ import soundfile
 from safetensors.numpy import load_file
 
 
-def run_example(motet, name, *args):
+def run_example(motet, name, *args, **run):
     """On one core, as the tests of the command are."""
     one_core = {min(os.sched_getaffinity(0))}
     return subprocess.run(
@@ -19,6 +19,7 @@ def run_example(motet, name, *args):
         preexec_fn=lambda: os.sched_setaffinity(0, one_core),
         stdout=subprocess.PIPE,
         check=True,
+        **run,
     ).stdout
 
 
@@ -40,6 +41,18 @@ def test_the_job_api_streams_the_commands_song(motet):
     written, _ = soundfile.read("song.flac")
     assert np.abs(written).max() > 0.1
     np.testing.assert_allclose(streamed, written, atol=2**-14)
+
+
+def test_a_reply_is_interrupted_and_the_conversation_goes_on(motet, parity):
+    folder = parity / "lfm3-audio"
+    question, _ = soundfile.read(folder / "talk" / "clip.wav", dtype="float32")
+    with open("log", "w+", errors="replace") as log:
+        sound = run_example(motet, "voice", folder / "model", "Go on.", "1", input=question.tobytes(), stderr=log)
+        log.seek(0)
+        (first, cut_at), (second, seconds) = re.findall(r" \[(\w+) after ([\d.]+) s\]$", log.read(), re.MULTILINE)
+    assert first == "interrupted" and 0.25 <= float(cut_at) < 0.5
+    assert second in ("end", "limit") and float(seconds) > 0
+    assert len(sound) / 4 / 24000 == pytest.approx(float(cut_at) + float(seconds), abs=0.01)
 
 
 @pytest.mark.parametrize("header", ["motet.h", "backbone.h"])
