@@ -26,9 +26,7 @@ static motet_status run(motet_engine *engine, motet_job *job, double patience_s,
                 spoken_s += (double)event->n_frames / event->rate_hz;
                 if (spoken_s >= patience_s) motet_job_interrupt(job);
                 break;
-            case MOTET_EVENT_DONE:
-                snprintf(err->message, sizeof err->message, "%s", event->text);
-                return event->status;
+            case MOTET_EVENT_DONE: snprintf(err->message, sizeof err->message, "%s", event->text); return event->status;
             default: break;
             }
         }

@@ -99,7 +99,7 @@ PaError Pa_CloseStream(PaStream *opened)
 static const PaDeviceInfo the_device = {.name = "room", .maxInputChannels = 1, .maxOutputChannels = 1};
 static const PaStreamInfo no_delay;
 
-/* NOLINTBEGIN(misc-unused-parameters): there is one answer, whatever is asked. */
+/* NOLINTBEGIN(*-unused-parameter*): there is one answer, whatever is asked. */
 ALWAYS(PaError Pa_Initialize(void), paNoError)
 ALWAYS(PaError Pa_Terminate(void), paNoError)
 ALWAYS(PaDeviceIndex Pa_GetDefaultInputDevice(void), 0)
@@ -108,4 +108,4 @@ ALWAYS(const PaDeviceInfo *Pa_GetDeviceInfo(PaDeviceIndex index), &the_device)
 ALWAYS(const PaStreamInfo *Pa_GetStreamInfo(PaStream *device), &no_delay)
 ALWAYS(PaError Pa_IsStreamActive(PaStream *device), 1)
 ALWAYS(const char *Pa_GetErrorText(PaError cause), "the room has none")
-/* NOLINTEND(misc-unused-parameters) */
+/* NOLINTEND(*-unused-parameter*) */
