@@ -3,21 +3,15 @@
 It is for measuring speed and memory where the published weights cannot be had. Its songs are noise, and run to the cap.
 """
 
-import argparse
-import itertools
 import json
 import math
-import shutil
-import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from random_weights import Tensor, biased, empty_folder, gain, grow_vocabulary, weight, write_checkpoint, write_json
 
-SHARD_BYTES = 5_000_000_000
-BLOCK_VALUES = 4_194_301  # A prime, so that no two rows of a tiled tensor start at the same place in the block.
 WIDTH, TEXT_VOCAB, AUDIO_VOCAB, CODEBOOKS, CODEBOOK_SIZE = 3072, 128256, 8197, 8, 8192
 STRIDES = (5, 4, 4, 4, 3)
 
@@ -64,33 +58,6 @@ CODEC_CONFIG = {
 }
 
 
-class Tensor(NamedTuple):
-    """Normal values. `code_axis` runs over a head's codes: the special ones get zeros, and so are never likely."""
-
-    name: str
-    shape: tuple[int, ...]
-    spread: float
-    mean: float = 0.0
-    code_axis: int | None = None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-
-def gain(name: str, *shape: int, mean: float = 1.0) -> Tensor:
-    return Tensor(name, shape, 0.05 * mean, mean)
-
-
-def weight(layer: str, *shape: int, scale: float = 1.0) -> Tensor:
-    """A linear map or a convolution whose output is `scale` times the size of its input."""
-    return Tensor(f"{layer}.weight", shape, scale / math.sqrt(math.prod(shape[1:])))
-
-
-def biased(layer: str, *shape: int, scale: float = 1.0) -> list[Tensor]:
-    return [weight(layer, *shape, scale=scale), Tensor(f"{layer}.bias", shape[:1], 0.01)]
-
-
 def llama(stack: str, n_layers: int, kv_width: int) -> Iterator[Tensor]:
     for i in range(n_layers):
         at = f"{stack}.layers.{i}"
@@ -105,14 +72,14 @@ def llama(stack: str, n_layers: int, kv_width: int) -> Iterator[Tensor]:
 
 
 def language_model() -> Iterator[Tensor]:
-    yield Tensor("audio_head", (CODEBOOKS - 1, WIDTH, AUDIO_VOCAB), WIDTH**-0.5, code_axis=2)
+    yield Tensor("audio_head", (CODEBOOKS - 1, WIDTH, AUDIO_VOCAB), WIDTH**-0.5, code_axis=2, n_codes=CODEBOOK_SIZE)
     yield from llama("backbone", 28, 1024)
     yield from llama("decoder", 3, 1536)
     yield Tensor("text_embeddings.weight", (TEXT_VOCAB, WIDTH), 1.0)
     yield Tensor("audio_embeddings.weight", (CODEBOOKS * AUDIO_VOCAB, WIDTH), 1.0)
     yield Tensor("unconditional_text_embedding.weight", (1, WIDTH), 1.0)
     yield weight("projection", WIDTH, WIDTH)
-    yield weight("codebook0_head", AUDIO_VOCAB, WIDTH)._replace(code_axis=0)
+    yield weight("codebook0_head", AUDIO_VOCAB, WIDTH)._replace(code_axis=0, n_codes=CODEBOOK_SIZE)
     yield from biased("muq_linear", WIDTH, 512)
 
 
@@ -193,71 +160,11 @@ def codec() -> Iterator[Tensor]:
         yield from (tensor._replace(name=f"{prefix}.{tensor.name}") for tensor in tensors)
 
 
-def pieces(tensor: Tensor, block: NDArray[np.float32], rng: np.random.Generator) -> Iterator[NDArray[np.float32]]:
-    """The tensor's values in order: the block over and over, from a place of the tensor's own."""
-    places = np.arange(min(tensor.size, BLOCK_VALUES)) + rng.integers(BLOCK_VALUES)
-    tile = (block.take(places, mode="wrap") * tensor.spread + tensor.mean).astype("<f4")
-    for first in range(0, tensor.size, tile.size):
-        piece = tile[: tensor.size - first]
-        if tensor.code_axis is not None:
-            codes = np.arange(first, first + piece.size) // math.prod(tensor.shape[tensor.code_axis + 1 :])
-            piece = piece * (codes % AUDIO_VOCAB < CODEBOOK_SIZE)
-        yield piece
-
-
-def write_shard(path: Path, tensors: list[Tensor], rng: np.random.Generator) -> None:
-    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
-    offset = 0
-    for tensor in tensors:
-        end = offset + 4 * tensor.size
-        header[tensor.name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [offset, end]}
-        offset = end
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    block = rng.standard_normal(BLOCK_VALUES, dtype=np.float32)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for tensor in tensors:
-            file.writelines(piece.data for piece in pieces(tensor, block, rng))
-
-
-def write_json(path: Path, contents: dict[str, Any]) -> None:
-    path.write_text(json.dumps(contents, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def count_bytes(tensors: Iterable[Tensor]) -> int:
-    return sum(4 * tensor.size for tensor in tensors)
-
-
-def write_checkpoint(folder: Path, config: dict[str, Any], tensors: Iterable[Tensor], rng: np.random.Generator) -> None:
-    shards: list[list[Tensor]] = [[]]
-    for tensor in tensors:
-        if count_bytes([*shards[-1], tensor]) > SHARD_BYTES:
-            shards.append([])
-        shards[-1].append(tensor)
-    folder.mkdir(parents=True)
-    homes: dict[str, str] = {}
-    for number, shard in enumerate(shards, 1):
-        name = f"model-{number:05}-of-{len(shards):05}.safetensors"
-        print(folder / name, flush=True)
-        write_shard(folder / name, shard, rng)
-        homes |= {tensor.name: name for tensor in shard}
-    index = {"metadata": {"total_size": sum(map(count_bytes, shards))}, "weight_map": homes}
-    write_json(folder / "model.safetensors.index.json", index)
-    write_json(folder / "config.json", config | {"torch_dtype": "float32"})
-
-
 def tokenizer() -> dict[str, Any]:
     """The miniature's tokenizer, which has Llama 3's form, grown to Llama 3's size and special ids."""
     contents = json.loads((Path(__file__).resolve().parents[1] / "models/mini/tokenizer.json").read_bytes())
-    vocabulary, first_special = contents["model"]["vocab"], GENERATION_CONFIG["text_bos_id"]
-    letters = "abcdefghijklmnopqrstuvwxyz"
-    # Short words come first, so that lyrics take about as many tokens as they do with the real vocabulary.
-    for word in itertools.chain.from_iterable(itertools.product("Ġ" + letters, *[letters] * n) for n in (1, 2, 3)):
-        entry = "".join(word)
-        if entry not in vocabulary and len(vocabulary) < first_special:
-            vocabulary[entry] = len(vocabulary)
-            contents["model"]["merges"].append(f"{entry[:-1]} {entry[-1]}")
+    first_special = GENERATION_CONFIG["text_bos_id"]
+    grow_vocabulary(contents, first_special)
     names = ["<|begin_of_text|>", "<|end_of_text|>", *(f"<|reserved_special_token_{n}|>" for n in range(254))]
     like = contents["added_tokens"][0]
     contents["added_tokens"] = [like | {"id": first_special + n, "content": name} for n, name in enumerate(names)]
@@ -266,15 +173,7 @@ def tokenizer() -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="a new or empty folder")
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
-    if any(folder.iterdir()):
-        parser.error(f"{folder} is not empty")
-    needed = count_bytes([*language_model(), *codec()])
-    if shutil.disk_usage(folder).free < needed:
-        parser.error(f"{folder} needs {needed / 1e9:.1f} GB free")
+    folder = empty_folder(__doc__, [*language_model(), *codec()])
     rng = np.random.default_rng(0)
     write_json(folder / "tokenizer.json", tokenizer())
     write_json(folder / "gen_config.json", GENERATION_CONFIG)

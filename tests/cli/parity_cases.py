@@ -23,7 +23,7 @@ def run_case(motet, name, *flags, replay=None, **start):
     replay = replay or folder / "replay.safetensors"
     if replay.exists():
         args += ["--replay", replay]
-    if args[0] != "ask":
+    if args[0] not in ("ask", "transcribe"):
         args += ["-o", Path("song.wav").resolve()]
     if device := os.environ.get("MOTET_TEST_DEVICE"):
         args += ["--device", device]
