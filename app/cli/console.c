@@ -128,10 +128,19 @@ static int decimals_for(double value)
     return value >= 100 ? 0 : value >= 10 ? 1 : 2;
 }
 
-static char *progress_line(const stage_progress *stage, const char *unit, bool at_most)
+static void append_bar(char **line, double share)
+{
+    enum { CELLS = 16 };
+    int n_full = (int)(CELLS * fmin(fmax(share, 0), 1));
+    append_text(line, "[%.*s%*s] ", n_full, "################", CELLS - n_full, "");
+}
+
+static char *progress_line(const stage_progress *stage, const char *unit, bool at_most, bool with_bar)
 {
     double rate = rate_of(stage);
-    char *line = format_text("%s: %.*f", stage->name, same_text(unit, "s"), stage->done);
+    char *line = format_text("%s: ", stage->name);
+    if (with_bar && stage->total > 0) append_bar(&line, stage->done / stage->total);
+    append_text(&line, "%.*f", same_text(unit, "s"), stage->done);
     if (same_text(unit, "%")) append_text(&line, "%%");
     else if (stage->total > 0) append_text(&line, " of %.0f %s", stage->total, unit);
     else append_text(&line, " %s", unit);
@@ -167,7 +176,7 @@ void console_progress(const char *name, double done, double total, const char *u
     bool due = !stage->shown || now - console.shown_at >= (terminal ? TERMINAL_PERIOD_S : LOG_PERIOD_S);
     bool worth_logging = rate_of(stage) > 0 && (stage->seconds >= 1 || !same_text(unit, "%"));
     if (!due || (!terminal && !worth_logging)) return;
-    char *line = progress_line(stage, unit, at_most);
+    char *line = progress_line(stage, unit, at_most, terminal);
     if (terminal) draw_line(line);
     else console_note("%s", line);
     free(line);

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define MOTET_LAST_SEED 9007199254740991.0 /* The last whole number that JSON's readers keep exactly. */
+
 const char *motet_params_task(const motet_params *params);
 /* A copy of `params`, which must be for this task; or its defaults, for NULL. */
 motet_status motet_params_for(const char *task, const motet_params *params, motet_params **copy, motet_error *err);

@@ -1,5 +1,6 @@
 /* Every task's parameters. Flags, help and checks all come from here. */
 #include "base/memory.h"
+#include "engine/params.h"
 
 #include <string.h>
 
@@ -33,8 +34,7 @@
     }
 
 #define WEIGHT_TYPES "f32 f16 bf16 q8_0 q6_k q5_k q4_k q4_0 native"
-#define LAST_SEED 9007199254740991.0 /* The last whole number that JSON's readers keep exactly. */
-#define SEED(help) INTEGER("seed", NULL, 0, LAST_SEED, help)
+#define SEED(help) INTEGER("seed", NULL, 0, MOTET_LAST_SEED, help)
 #define RECORDS                                                                                                        \
     PATH("trace", "write the run's tensors to this safetensors file"),                                                 \
         PATH("replay", "take the run's choices from a trace")
@@ -80,7 +80,7 @@ static const motet_param_info SING[] = {
 
 static const motet_param_info RENDER[] = {
     ARRAY("codes", MOTET_PARAM_INTS, 1 << 24, "the frames, one after another"),
-    SEED("the seed of the codec's noise; a song's own gives its audio again (default: random)"),
+    SEED("the seed of the codec's noise; a song's own gives its audio again"),
     NUMBER("fade-seconds", "0", 0, 1, "fade out at the end"),
     CODEC,
     RECORDS,

@@ -91,7 +91,7 @@ def test_progress_on_a_terminal_is_one_line_that_is_erased(motet):
         shown += os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
-    assert re.search(rb"\rcompose: [^\n]*\r\033\[KMade ", shown)
+    assert re.search(rb"\rcompose: \[[# ]{16}\] [^\n]*\r\033\[KMade ", shown)
 
 
 def test_closed_streams_do_no_harm(motet):

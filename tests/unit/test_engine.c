@@ -396,6 +396,9 @@ static void bad_parameters_are_refused_with_their_range(void **state)
                    MOTET_BAD_INPUT, "finite");
     assert_refused(motet_params_set_array(params, "style", MOTET_PARAM_INTS, &(int){1}, 1, &test_error),
                    MOTET_BAD_INPUT, "type");
+    motet_job *job;
+    assert_ok(motet_params_set(params, "seed", "9007199254740991", &test_error));
+    assert_refused(motet_job_start(model, params, &job, &test_error), MOTET_BAD_INPUT, "each take adds 1");
     motet_engine *none;
     assert_refused(motet_engine_new(params, &none, &test_error), MOTET_BAD_INPUT, "for \"engine\"");
     motet_params_free(params);

@@ -82,6 +82,9 @@ static motet_status start_singing(motet_job *job, motet_error *err)
     singing *s = job->state = motet_alloc(1, sizeof *s);
     if (!s) return MOTET_OUT_OF_MEMORY(err);
     s->n_takes = (int)motet_param_number(params, "takes");
+    if (job->seed + s->n_takes - 1 > (uint64_t)MOTET_LAST_SEED)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "each take adds 1 to the seed, and the last may not pass %.0f",
+                          MOTET_LAST_SEED);
     s->renders_later = job->model->weights.low_memory;
     MOTET_TRY(motet_song_prompt(job->model->tokenizer, lm, motet_params_get(params, "tags"),
                                 motet_params_get(params, "lyrics"), &s->prompt, err));
