@@ -9,7 +9,7 @@ double motet_os_seconds(void);
 uint64_t motet_os_entropy(void);
 /* NULL if the variable is unset or empty. */
 const char *motet_os_env(const char *name);
-/* The physical cores that the process may use, within its affinity and its cgroup's quota. */
+/* The cores that the process may use, within its affinity and its cgroup's quota. */
 int motet_os_n_cores(void);
 /* The least quota, in cores, of the process's cgroup and those above it; 0 if none. `root` is "" but in tests. */
 double motet_os_cpu_quota(const char *root);

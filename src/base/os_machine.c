@@ -77,7 +77,8 @@ double motet_os_cpu_quota(const char *root)
     return isfinite(least) ? least : 0;
 }
 
-/* Two threads on one core share its vector units, and ggml's barrier spins, so a core counts once. */
+/* Two threads on one core share its vector units, and ggml's barrier spins, so a core counts once. But it takes a few
+ * threads to keep memory busy, so up to four always count. */
 static int n_allowed_cores(void)
 {
 #ifdef __linux__
@@ -91,7 +92,7 @@ static int n_allowed_cores(void)
             read_small(siblings, sizeof siblings, folder, "thread_siblings_list");
             CPU_SET(*siblings ? strtol(siblings, NULL, 10) : cpu, &cores);
         }
-        return CPU_COUNT(&cores);
+        return MOTET_MAX(CPU_COUNT(&cores), MOTET_MIN(CPU_COUNT(&allowed), 4));
     }
 #endif
     return (int)sysconf(_SC_NPROCESSORS_ONLN);

@@ -51,7 +51,7 @@ motet_status motet_weights_hold(motet_weights *weights, motet_stage *stage, mote
             const char *bytes = weights->mapped + recipe->inputs[0]->offset;
             size_t n_bytes = motet_recipe_bytes(recipe);
             stage->resident_bytes += n_bytes;
-            motet_os_prefetch(bytes, n_bytes);
+            if (!weights->is_lazy) motet_os_prefetch(bytes, n_bytes);
             if (device->is_cpu) {
                 ggml_backend_tensor_alloc(stage->buffer, *recipe->tensor, (void *)bytes);
             } else {

@@ -7,6 +7,7 @@
 typedef struct {
     motet_plan plan;
     bool low_memory; /* A stage that nobody uses does not stay. */
+    bool is_lazy;    /* On the CPU, pages come in only as they are read. */
     const char *mapped;
 } motet_weights;
 

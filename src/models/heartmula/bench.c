@@ -142,6 +142,7 @@ static motet_work count_solver(const motet_job *job)
 static motet_status reserve_decoder(motet_job *job, motet_error *err)
 {
     bench *b = job->state;
+    job->model->weights.is_lazy = true; /* So that the peak does not count the flow transformer's weights. */
     MOTET_TRY(hold_codec(job, err));
     return motet_decoder_new(&b->song->scalar, b->song->codec_stage, &b->decoder, err);
 }
