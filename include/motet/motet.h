@@ -46,8 +46,8 @@ MOTET_API void motet_free(void *memory);
 
 /* ---- Parameters ---- */
 
-/* Named values for a task ("sing", "render", "ask", "transcribe", "say", "talk", "bench"), or settings for an "engine"
- * or a "model". */
+/* Named values for a task ("sing", "render", "ask", "transcribe", "say", "talk", "segment", "bench"), or settings for
+ * an "engine", a "model" or an "image". */
 typedef struct motet_params motet_params;
 
 typedef enum {
@@ -143,7 +143,9 @@ typedef enum {
     MOTET_EVENT_DONE,     /* The job's last event: status and, if that is not MOTET_OK, the message in text. */
     MOTET_EVENT_SEGMENT,  /* A stretch of a transcript, whose TEXT events came before: text, start_s, end_s. */
     MOTET_EVENT_THOUGHT,  /* text: the model's reasoning, which is no part of its answer. */
-    MOTET_EVENT_NOTICE    /* text: a sentence that the user should see, such as that old turns were dropped. */
+    MOTET_EVENT_NOTICE,   /* text: a sentence that the user should see, such as that old turns were dropped. */
+    MOTET_EVENT_PHRASE,   /* Something to segment: phrase, text. Its masks follow; there may be none. */
+    MOTET_EVENT_MASK      /* One instance of a phrase: phrase, slot, score, mask, width, height, box, area. */
 } motet_event_kind;
 
 typedef struct {
@@ -155,14 +157,21 @@ typedef struct {
     const float *samples; /* [n_frames][n_channels]. Not clipped: songs often pass 1. */
     size_t n_frames;
     int n_channels, rate_hz;
-    const char *stage;  /* "prompt", "compose", "render", "write", "listen" or "speak". Stages may alternate. */
-    const char *unit;   /* "rows", "s" (of audio, over all takes), "tokens" or "characters". */
+    const char *stage;  /* "prompt", "compose", "render", "write", "listen", "speak", "look" or "segment". Stages may
+                           alternate. */
+    const char *unit;   /* "rows", "s" (of audio, over all takes), "tokens", "characters" or "%". */
     double done, total; /* Until a take stops, its total is the most that it may come to; 0 if that is unknown. */
     /* "end" (the model chose to), "limit" (the length allowed), "replay" (the record's end), "interrupted", or "empty"
      * (a turn with nothing to answer). */
     const char *reason;
     motet_status status;
     double start_s, end_s; /* From the first sample fed. */
+    int phrase, slot;      /* From 0. A phrase has as many slots as the model's size "slots". */
+    double score;
+    const uint8_t *mask; /* [height][width], the size of the image: 0 or 1. It may be all 0. */
+    int width, height;
+    int box[4]; /* The left, top, width and height of the mask's ones, in pixels. */
+    size_t area;
 } motet_event;
 
 /* Checks the request and queues it; computes nothing. The parameters are copied. */
@@ -192,6 +201,26 @@ MOTET_API void motet_job_end_input(motet_job *job);
 /* For "talk": the next step cuts the reply that is under way, if there is one, and the conversation goes on from
  * there. Callable from any thread or a signal handler. */
 MOTET_API void motet_job_interrupt(motet_job *job);
+
+/* ---- Images, and the "segment" task ---- */
+
+/* A picture, and what a model's encoders have made of it. The first job on it does that work, and later ones reuse it.
+ */
+typedef struct motet_image motet_image;
+
+enum { MOTET_IMAGE_MAX_PIXELS = 1 << 27, MOTET_IMAGE_MAX_SIDE = 1 << 16 };
+
+/* pixels: [height][width][3], 8-bit RGB as it is displayed; they are not kept. `settings` are for "image", or NULL. */
+MOTET_API motet_status motet_image_new(motet_model *model, const uint8_t *pixels, int width, int height,
+                                       const motet_params *settings, motet_image **image, motet_error *err);
+/* JSON with "width", "height", "tokens", "seen_width" and "seen_height" (the size at which the language model sees it),
+ * and "capped" (whether max-image-tokens made that smaller). Borrowed. */
+MOTET_API const char *motet_image_describe(const motet_image *image);
+/* motet_job_start, for a task that looks at an image. */
+MOTET_API motet_status motet_job_start_on(motet_image *image, const motet_params *params, motet_job **job,
+                                          motet_error *err);
+/* Free its jobs first, and its model after. */
+MOTET_API void motet_image_free(motet_image *image);
 
 /* ---- Tokenizers ---- */
 

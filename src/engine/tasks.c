@@ -129,6 +129,20 @@ static const motet_param_info TALK[] = {
     RECORDS,
 };
 
+static const motet_param_info IMAGE[] = {
+    INTEGER("max-image-tokens", "1024", 4, 16384,
+            "the language model sees a larger image shrunk to this many tokens, of 32 x 32 pixels each"),
+};
+
+static const motet_param_info SEGMENT[] = {
+    TEXT("instruction", NULL, 1 << 16, "what to segment, or a question (default: a request for the phrases)"),
+    TEXT("phrases", NULL, 1 << 16, "what to segment, one on each line, in place of the model's own answer"),
+    NUMBER("threshold", "0.3", 0, 1, "keep the instances that score above this"),
+    INTEGER("max-tokens", "1024", 1, 1 << 14, "cut the model's answer at this length"),
+    SEED("has no effect, since the answer is greedy"),
+    RECORDS,
+};
+
 static const motet_param_info BENCH[] = {
     TEXT("names", NULL, 4096, "what to measure, separated by spaces (default: all)"),
     CHOICE("weights", WEIGHT_TYPES, "the weights' type (default: q8_0)"),
@@ -149,7 +163,9 @@ const motet_param_info *motet_task_param(const char *task, size_t index)
                  {"bench", BENCH, MOTET_COUNT(BENCH)},
                  {"transcribe", TRANSCRIBE, MOTET_COUNT(TRANSCRIBE)},
                  {"say", SAY, MOTET_COUNT(SAY)},
-                 {"talk", TALK, MOTET_COUNT(TALK)}};
+                 {"talk", TALK, MOTET_COUNT(TALK)},
+                 {"image", IMAGE, MOTET_COUNT(IMAGE)},
+                 {"segment", SEGMENT, MOTET_COUNT(SEGMENT)}};
     for (size_t i = 0; task && i < MOTET_COUNT(tasks); i++)
         if (strcmp(task, tasks[i].name) == 0) return index < tasks[i].count ? &tasks[i].params[index] : NULL;
     return NULL;
