@@ -66,6 +66,7 @@ static motet_status survey(plan *p, bool may_be_path, motet_error *err)
 {
     hub_repo *model = &p->repos[MODEL];
     bool tokenizer_only = p->client.options->tokenizer_only;
+    if (p->client.options->has_codec) model->parts &= ~(unsigned)HUB_CODEC;
     if (tokenizer_only) model->parts = HUB_TOKENIZER;
     TRY(look_up(&p->client, model, may_be_path, err));
     if (!model->makes_songs) return MOTET_OK;

@@ -19,7 +19,7 @@ typedef struct {
     bool quiet;
     bool refresh;                  /* ask the hub even if the model is in the cache */
     bool tokenizer_only;           /* leave the weights where they are */
-    bool has_codec, has_tokenizer; /* the caller's own, so a song model brings none */
+    bool has_codec, has_tokenizer; /* the caller's own, so the model brings none */
     motet_progress_fn report;      /* counts bytes; false cancels. May be NULL */
     void *user;
 } hub_options;

@@ -60,7 +60,8 @@ bool hub_is_weights(const char *file_name)
 bool hub_repo_parse(const char *text, hub_repo *repo)
 {
     const char *at = strchr(text, '@'), *revision = at ? at + 1 : "main";
-    *repo = (hub_repo){.id = allocated(strndup(text, strcspn(text, "@"))), .parts = HUB_TOKENIZER | HUB_WEIGHTS};
+    *repo = (hub_repo){.id = allocated(strndup(text, strcspn(text, "@"))),
+                       .parts = HUB_TOKENIZER | HUB_WEIGHTS | HUB_CODEC};
     char *name = strchr(repo->id, '/');
     if (!name || !hub_is_plain_path(repo->id) || !hub_is_plain_path(revision)) return false;
 
@@ -108,7 +109,7 @@ void hub_repo_configure(hub_repo *repo, const json_t *config)
 
 const char *hub_repo_speech_file(const hub_repo *repo, size_t index)
 {
-    if (!repo->speaks || !(repo->parts & HUB_WEIGHTS)) return NULL;
+    if (!repo->speaks || !(repo->parts & HUB_CODEC)) return NULL;
     if (repo->gguf) return index ? NULL : repo->mmproj;
     return index < COUNT(speech_files) ? speech_files[index] : NULL;
 }

@@ -12,8 +12,8 @@ typedef struct {
     bool stored; /* The cache has it whole. */
 } hub_file;
 
-/* What a folder is wanted for. */
-typedef enum { HUB_TOKENIZER = 1, HUB_WEIGHTS = 2 } hub_part;
+/* What a repository is wanted for. The codec is a speech model's mmproj or audio_tokenizer/. */
+typedef enum { HUB_TOKENIZER = 1, HUB_WEIGHTS = 2, HUB_CODEC = 4 } hub_part;
 
 typedef struct {
     char *id;       /* owner/name */

@@ -122,7 +122,7 @@ static motet_status decode_any(byte_source *source, audio_sink *sink, motet_erro
     if (is_adts(source)) return decode_by_ffmpeg(source, &(ffmpeg_format){"AAC", "aac", false}, sink, err);
     if (seems_mp3(source)) return decode_mp3(source, sink, err);
     return REFUSE(err, "it is not audio in a format that Motet reads: WAV, FLAC, MP3, Ogg, Opus, M4A or WebM. "
-                       "For samples with no header, state their rate with --raw");
+                       "For samples with no header, state their rate with --rate");
 }
 
 /* ---- The decoder's thread ---- */
@@ -134,7 +134,7 @@ static motet_status decode(audio_reader *reader, motet_error *err)
     motet_status status;
     if (!reader->raw.rate_hz) status = decode_any(source, sink, err);
     else if (is_wav(source) || has_at(source, 0, "fLaC") || has_at(source, 0, "OggS") || has_at(source, 4, "ftyp"))
-        status = REFUSE(err, "it has a header that gives its format; leave out --raw");
+        status = REFUSE(err, "it has a header that gives its format; leave out --rate");
     else status = decode_raw(source, &reader->raw, sink, err);
 
     if (source->failure == EISDIR) return REFUSE(err, "it is a folder; name a file");

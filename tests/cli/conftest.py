@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from sound_card import no_sound_card, sound_card  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 

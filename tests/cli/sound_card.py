@@ -1,6 +1,6 @@
 """A sound card for tests, behind the real PortAudio: ALSA's `file` plugin on two named pipes, served in real time.
 
-Import the `sound_card` fixture, or `no_sound_card`. Either keeps the command from the machine's own devices.
+Either fixture keeps the command from the machine's own devices.
 """
 
 import fcntl
@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-MICROPHONE_HZ = 16000
+MICROPHONE_HZ, SPEAKER_HZ = 16000, 24000
 BUFFERS_A_SECOND = 50  # As Motet asks for. ALSA takes one buffer in one read, and would not wait for the rest of it.
 CONFIG = """pcm.default {{
     type asym
@@ -27,7 +27,6 @@ class SoundCard:
     """Mono floats both ways. The room is silent but for what `say` queues."""
 
     def __init__(self, folder):
-        self.speaker_hz = 24000
         self.speed = 1  # Seconds of sound in a second.
         self.echo = 0  # How loudly the microphone hears the speaker.
         self._unsaid, self._played = np.zeros(0, np.float32), []
@@ -48,9 +47,6 @@ class SoundCard:
         with self._lock:
             self._unsaid = np.concatenate([self._unsaid, samples], dtype=np.float32)
 
-    def is_saying(self):
-        return len(self._unsaid) > 0
-
     def played(self):
         """All that has come out of the speaker, with the silence around it."""
         return np.frombuffer(b"".join(self._played), np.float32)
@@ -60,7 +56,7 @@ class SoundCard:
         while not self._closing.is_set():
             heard = np.zeros(n, np.float32)
             with suppress(BlockingIOError):
-                self._played.append(os.read(self._speaker, 4 * self.speaker_hz // BUFFERS_A_SECOND))
+                self._played.append(os.read(self._speaker, 4 * SPEAKER_HZ // BUFFERS_A_SECOND))
                 out = np.frombuffer(self._played[-1], np.float32)
                 heard += self.echo * out[np.arange(n) * len(out) // n]
             with self._lock, suppress(BlockingIOError):

@@ -316,6 +316,17 @@ def test_a_backbone_brings_its_mmproj(motet, hub, speech, file, types):
     motet("pull", "-m", SPEECH_GGUF + file, env={"HF_HUB_OFFLINE": 1}, status=1)
 
 
+def test_the_library_opens_what_came_and_ones_own_codec_is_spared(motet, hub, speech, parity):
+    backbone, mmproj = sorted((parity / "lfm3-audio/gguf").iterdir())
+    pair = dict(zip(gguf_pair("Q8_0", "Q8_0"), (backbone.read_bytes(), mmproj.read_bytes()), strict=True))
+    hub.publish(SPEECH_GGUF, pair, SPEECH_PINS[SPEECH_GGUF])
+    for name, own in ((SPEECH_GGUF, mmproj), (SPEECH, parity / "lfm3-audio/model/audio_tokenizer")):
+        hub.requests.clear()
+        want = motet("inspect", "-m", name, "--codec", own, "--json").json["tensors"]
+        assert not any("mmproj" in request.path or "audio_tokenizer" in request.path for request in hub.requests)
+        assert motet("inspect", "-m", name, "--json").json["tensors"] == want
+
+
 def test_a_backbone_with_no_mmproj_is_refused_first(motet, hub):
     hub.publish(NAME, {"LFM3-Audio-2B-Q4_0.gguf": b"four"})
     assert "no mmproj-LFM3-Audio-2B-Q8_0" in motet("pull", "-m", f"{NAME}/LFM3-Audio-2B-Q4_0.gguf", status=None).stderr
