@@ -24,6 +24,7 @@ typedef struct {
 
 static struct {
     bool quiet, line_open;
+    bool result_broken;                             /* A note has ended the result's line for it. */
     enum { AT_MARGIN, IN_RESULT, IN_ASIDE } cursor; /* In a result only if that shares a terminal with the notes. */
     stage_progress stages[8];
     size_t n_stages;
@@ -51,6 +52,7 @@ static void erase_line(void)
 static void leave_text(void)
 {
     if (console.cursor != AT_MARGIN) fputc('\n', stderr);
+    console.result_broken |= console.cursor == IN_RESULT;
     console.cursor = AT_MARGIN;
 }
 
@@ -94,6 +96,8 @@ void console_aside(const char *text)
 
 motet_status console_print(const char *text, motet_error *err)
 {
+    if (console.result_broken && text[0] == '\n') text++;
+    console.result_broken = false;
     char *shown = format_text("%s", text);
     erase_line();
     if (console.cursor == IN_ASIDE) leave_text();

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 typedef struct {
     speaking voice;
@@ -28,6 +29,27 @@ static motet_status list_voices(session *run, motet_error *err)
     return session_report(run, json_pack("{so}", "voices", voices), text, err);
 }
 
+/* Files differ in ways that nobody sees but the model would: accents stored apart from their letters, no-break spaces,
+ * spaces at the ends of lines, and a terminal's colours. Takes the text, and what it returns is yours. */
+static char *as_it_looks(char *text)
+{
+    char *plain = allocated(utf8proc_NFC((const utf8proc_uint8_t *)text)), *kept = plain;
+    free(text);
+    for (const char *at = plain; *at; at++) {
+        size_t n_digits = strncmp(at, "\033[", 2) == 0 ? strspn(at + 2, "0123456789;") : 0;
+        if (strncmp(at, "\033[", 2) == 0 && at[2 + n_digits] == 'm') {
+            at += 2 + n_digits;
+        } else if (strncmp(at, "\xc2\xa0", 2) == 0) {
+            *kept++ = ' ', at++;
+        } else {
+            while (*at == '\n' && kept > plain && strchr(" \t\r", kept[-1])) kept--;
+            *kept++ = *at;
+        }
+    }
+    *kept = '\0';
+    return plain;
+}
+
 static motet_status set_text(session *run, motet_error *err)
 {
     const char *words = run->options->operands, *path = session_flag(run, "file");
@@ -39,6 +61,7 @@ static motet_status set_text(session *run, motet_error *err)
 
     char *read = NULL;
     if (path) TRY(input_read_text(path, &read, err));
+    if (read) read = as_it_looks(read);
     const char *text = read ? read : words;
     motet_status status = is_blank_text(text) ? REFUSE(err, "there is nothing to say: the text is empty")
                                               : motet_params_set(run->params, "text", text, err);

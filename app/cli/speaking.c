@@ -4,6 +4,7 @@
 #include "io/output.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 motet_status speaking_open(speaking *voice, session *run, bool must_keep, motet_error *err)
@@ -54,6 +55,8 @@ static motet_status add_audio(speaking *voice, const motet_event *event, motet_e
         TRY(start_writing(voice, err));
         TRY(audio_writer_add(voice->writer, event->samples, event->n_frames, err));
     }
+    if (speaking_streams(voice))
+        voice->streamed_until = fmax(voice->streamed_until, console_seconds()) + (double)event->n_frames / SPEAKING_HZ;
     voice->n_samples += event->n_frames;
     return voice->speakers ? speaker_play(voice->speakers, event->samples, event->n_frames, err) : MOTET_OK;
 }
@@ -88,6 +91,8 @@ motet_status speaking_finish(speaking *voice, motet_status status, motet_error *
     if (status != MOTET_OK) keep_partial(voice);
     if (status != MOTET_OK || !voice->writer) return status;
     TRY(start_writing(voice, err));
+    static const float silence[SPEAKING_HZ / 4]; /* Most formats are not valid with no samples at all. */
+    if (!voice->n_samples) TRY(audio_writer_add(voice->writer, silence, COUNT(silence), err));
     return audio_writer_finish(voice->writer, err);
 }
 

@@ -64,8 +64,7 @@ static motet_status end_reply(conversation *talk, const char *reason, motet_erro
     *talk->reply = '\0';
     size_t number = json_array_size(talk->replies);
     if (same_text(reason, "limit"))
-        console_warn("Reply %zu was cut at its budget of %s tokens and frames; --max-tokens sets it.", number,
-                     motet_params_get(talk->run->params, "max-tokens"));
+        console_warn("Reply %zu was cut at its budget, which --max-tokens sets and --context limits.", number);
     if (same_text(reason, "empty")) console_warn("Turn %zu was silent or too short, so it has no reply.", number);
     return MOTET_OK;
 }
@@ -99,9 +98,16 @@ static motet_status read_keyboard(conversation *talk, int wait_ms, bool *entered
     return MOTET_OK;
 }
 
+/* Sound that is piped out is probably played, and the microphone would hear that too. */
 static bool is_sounding(const conversation *talk)
 {
+    if (talk->mic && console_seconds() < talk->voice.streamed_until) return true;
     return talk->voice.speakers && speaker_is_sounding(talk->voice.speakers);
+}
+
+static bool has_left(const conversation *talk)
+{
+    return talk->ended || (talk->keyboard.at_end && !talk->keyboard.n_bytes);
 }
 
 /* Ends the user's turn, and returns when the reply has been made and, if a person is there, heard or cut. */
@@ -112,13 +118,17 @@ static motet_status answer(conversation *talk, const char *text, motet_error *er
     talk->replying = true;
 
     bool cut = false;
-    while (!talk->ended && (talk->replying || (talk->at_terminal && is_sounding(talk)))) {
-        if (talk->replying) TRY(step(talk, err));
-        if (talk->at_terminal && !cut) TRY(read_keyboard(talk, talk->replying ? 0 : POLL_MS, &cut, err));
-        cut |= talk->at_terminal && talk->keyboard.at_end;
-        if (cut && talk->replying) motet_job_interrupt(talk->job);
+    while (talk->replying && !talk->ended) {
+        if (talk->at_terminal && !cut) TRY(read_keyboard(talk, 0, &cut, err));
+        if (cut || (talk->at_terminal && has_left(talk))) motet_job_interrupt(talk->job);
+        TRY(step(talk, err));
         if (cut && talk->voice.speakers) speaker_flush(talk->voice.speakers);
-        if (cut && !talk->replying) break;
+    }
+    while (talk->at_terminal && !has_left(talk) && is_sounding(talk)) {
+        if (interrupted()) return CANCELLED(err);
+        if (cut) poll(NULL, 0, POLL_MS);
+        else TRY(read_keyboard(talk, POLL_MS, &cut, err));
+        if (cut && talk->voice.speakers) speaker_flush(talk->voice.speakers);
     }
     return MOTET_OK;
 }
@@ -172,16 +182,11 @@ static motet_status hear(conversation *talk, bool *paused, motet_error *err)
 static void begin_turn(conversation *talk)
 {
     if (talk->mic) {
-        if (talk->voice.speakers) poll(NULL, 0, ECHO_MS);
+        if (talk->voice.n_samples) poll(NULL, 0, ECHO_MS);
         microphone_discard(talk->mic);
         turn_detector_reset(talk->detector);
     }
     if (talk->at_terminal && !talk->typed) console_note("%s", talk->mic ? "(listening)" : "(your turn)");
-}
-
-static bool has_left(const conversation *talk)
-{
-    return talk->ended || (talk->keyboard.at_end && !talk->keyboard.n_bytes);
 }
 
 static motet_status take_live_turns(conversation *talk, motet_error *err)

@@ -177,12 +177,6 @@ static motet_status start_more(worklist *work, motet_error *err)
     return MOTET_OK;
 }
 
-static motet_status finish(worklist *work, size_t index, motet_status status, motet_error *err)
-{
-    work->n_running--;
-    return note_outcome(work, index, transcription_finish(&work->items[index], status, err), err);
-}
-
 static motet_status tend(worklist *work, size_t index, bool starved, motet_error *err)
 {
     transcription *item = &work->items[index];
@@ -190,7 +184,9 @@ static motet_status tend(worklist *work, size_t index, bool starved, motet_error
     motet_status status = transcription_collect(item, &done, err);
     if (status == MOTET_OK && !done) status = transcription_feed(item, starved, err);
     TRY(note_outcome(work, index, status, err));
-    return done || status != MOTET_OK ? finish(work, index, status, err) : MOTET_OK;
+    if (status == MOTET_OK && !done) return MOTET_OK;
+    work->n_running--;
+    return note_outcome(work, index, transcription_finish(item, status, err), err);
 }
 
 static motet_status print_in_order(worklist *work, motet_error *err)
@@ -224,20 +220,25 @@ static motet_status work_through(worklist *work, motet_error *err)
     return MOTET_OK;
 }
 
-/* After Ctrl-C, a live job finishes what it has heard, and other jobs keep what they have written. */
-static motet_status wind_up(worklist *work, motet_error *err)
+/* After Ctrl-C, a live job finishes what it has heard. */
+static motet_status end_live(worklist *work, motet_error *err)
 {
+    bool is_usual_end = work->items->mic;
     interrupt_acknowledge();
-    if (work->live && work->items->job) {
-        bool is_usual_end = work->items->mic;
-        TRY(transcription_stop_listening(work->items, err));
-        TRY(work_through(work, err));
-        return is_usual_end ? MOTET_OK : CANCELLED(err);
-    }
+    TRY(transcription_stop_listening(work->items, err));
+    TRY(work_through(work, err));
+    return is_usual_end ? MOTET_OK : CANCELLED(err);
+}
+
+/* Whatever has stopped the run, the jobs keep what they have written. */
+static void salvage(worklist *work)
+{
+    motet_error why;
+    interrupt_acknowledge();
     for (size_t i = work->n_printed; i < work->n_started; i++)
-        if (work->items[i].job) TRY(finish(work, i, MOTET_CANCELLED, err));
-    print_in_order(work, err); /* Ctrl-C has probably ended the reader too. */
-    return CANCELLED(err);
+        if (work->items[i].job && transcription_finish(&work->items[i], MOTET_CANCELLED, &why) != MOTET_OK)
+            console_warn("motet: %s", why.message);
+    print_in_order(work, &why); /* The reader may be what stopped it. */
 }
 
 static motet_status transcribe_all(worklist *work, motet_error *err)
@@ -249,7 +250,8 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
         TRY(session_open_model(work->run, err));
         double start = console_seconds();
         motet_status status = work_through(work, err);
-        if (status == MOTET_CANCELLED) status = wind_up(work, err);
+        if (status == MOTET_CANCELLED && work->live && work->items->job) status = end_live(work, err);
+        if (status != MOTET_OK) salvage(work);
         console_progress_end();
         TRY(status);
         double elapsed = console_seconds() - start;

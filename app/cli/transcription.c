@@ -121,6 +121,8 @@ static motet_status on_event(void *user, const motet_event *event, motet_error *
     transcription *item = user;
     if (event->kind == MOTET_EVENT_PROGRESS && same_text(event->stage, "listen")) item->heard_s = event->done;
     if (event->kind == MOTET_EVENT_STOP && !item->ended) item->ended = format_text("%s", event->reason);
+    if (event->kind == MOTET_EVENT_STOP && same_text(event->reason, "limit") && !item->live && !item->run->advice)
+        item->run->advice = format_text("--max-tokens sets the budget.");
     if (event->kind == MOTET_EVENT_NOTICE) console_warn("%s: %s", name_of(item), event->text);
     transcript_handle(&item->shown, event);
     transcript_handle(&item->saved, event);

@@ -81,26 +81,6 @@ def motet(tmp_path_factory, pytestconfig):
     return Motet(binary, tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(scope="session")
-def no_devices(motet, tmp_path_factory):
-    """Variables that put fake_portaudio.c in PortAudio's place, so that no test records or plays anything."""
-    if b"libportaudio.so" not in motet.binary.read_bytes():
-        return {}
-    folder = tmp_path_factory.mktemp("portaudio")
-    source = Path(__file__).with_name("fake_portaudio.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-pthread", source, "-o", folder / "libportaudio.so.2"], check=True)
-    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))}
-
-
-@pytest.fixture
-def room(no_devices):
-    """Variables for a room whose microphone hears the pipe "heard", and whose speakers fill the file "played"."""
-    if not no_devices:
-        pytest.skip("Motet was built without PortAudio")
-    os.mkfifo("heard")
-    return {**no_devices, "ROOM_SPEED": 10}
-
-
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -47,6 +47,9 @@ class SoundCard:
         with self._lock:
             self._unsaid = np.concatenate([self._unsaid, samples], dtype=np.float32)
 
+    def is_saying(self):
+        return len(self._unsaid) > 0
+
     def played(self):
         """All that has come out of the speaker, with the silence around it."""
         return np.frombuffer(b"".join(self._played), np.float32)
@@ -85,7 +88,9 @@ def no_sound_card(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def sound_card(tmp_path_factory, monkeypatch):
+def sound_card(motet, tmp_path_factory, monkeypatch):
+    if b"libportaudio" not in motet.binary.read_bytes():
+        pytest.skip("Motet was built without PortAudio")
     folder = tmp_path_factory.mktemp("alsa")
     use_config(CONFIG.format(folder), folder, monkeypatch)
     card = SoundCard(folder)

@@ -1,5 +1,7 @@
 """What the tests of speech share. The model is tiny and random, so a replay puts chosen words in its mouth."""
 
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,23 @@ def saying(*texts, end="<|im_end|>"):
     ids = TOKENIZER.encode("".join(text + end for text in texts), add_special_tokens=False).ids
     save_file({"tokens": np.array(ids, np.int32)}, "replay")
     return ("--replay", "replay")
+
+
+@contextmanager
+def running(motet, *flags, **popen):
+    """A process that a failing test does not wait for."""
+    with motet.start(*flags, **popen) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(is_so):
+    deadline = time.monotonic() + 120
+    while not is_so():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
 
 
 def read_until(stream, wanted):

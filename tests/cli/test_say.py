@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from safetensors.numpy import load_file
-from speech_files import MODEL, NO_MODEL, TOKENIZER
+from speech_files import MODEL, NO_MODEL, TOKENIZER, running, wait_until
 
 SAY = ("say", *MODEL, "--max-tokens", 6, "--seed", 1)
 LONG_TEXT = "The lighthouse stands above the river. " * 4000
@@ -54,11 +54,13 @@ def test_a_stream_has_the_samples_of_a_file_with_a_new_name(motet):
     np.testing.assert_array_equal(samples_of_stream(result.raw), soundfile.read(name, dtype="int16")[0])
 
 
-def test_playing_gives_the_speakers_all_of_it_and_writes_no_file(motet, room):
-    motet(*SAY, "Hello.", "--play", "--trace", "trace", env=room)
+def test_playing_gives_the_speakers_all_of_it_and_writes_no_file(motet, sound_card):
+    motet(*SAY, "Hello.", "--play", "--trace", "trace")
     made = load_file("trace")["audio"][0]
-    np.testing.assert_array_equal(np.fromfile("played", np.float32), made[made != 0].clip(-1, 1))
-    assert sorted(os.listdir()) == ["heard", "played", "trace"]
+    wait_until(lambda: np.count_nonzero(sound_card.played()) >= np.count_nonzero(made))
+    played = sound_card.played()
+    np.testing.assert_array_equal(played[played != 0], made[made != 0].clip(-1, 1))
+    assert os.listdir() == ["trace"]
 
 
 def test_text_is_the_same_however_it_is_given(motet):
@@ -69,31 +71,29 @@ def test_text_is_the_same_however_it_is_given(motet):
     Path("a.txt").write_bytes("Un chœur.\r\n".encode("utf-16"))
     whole = prompt("Un chœur.")
     assert "Un chœur." in whole
+    assert prompt("-", input="\033[1;31mUn\033[m\xa0cafe\u0301 \t\r\nnoir") == prompt("Un café\nnoir")
     assert prompt("Un", "chœur.") == prompt("-", input="Un chœur.\n") == prompt("--file", "a.txt") == whole
 
 
 def test_speech_that_its_budget_cuts_says_so(motet):
     result = motet(*SAY, "Hello.", "--max-tokens", 1, "-o", "a.wav", "--quiet")
-    assert "cut" in result.stdout and "max-tokens" in result.stderr
+    assert "cut" in result.stdout and "budget" in result.stderr
 
 
 def test_sound_streams_until_the_reader_leaves(motet):
     Path("long.txt").write_text(LONG_TEXT)
-    with motet.start(*SAY, "--file", "long.txt", "-o", "-") as process:
+    with running(motet, *SAY, "--file", "long.txt", "-o", "-") as process:
         assert samples_of_stream(process.stdout.read(4000)).any()
         process.stdout.close()
         assert process.wait() == 0
 
 
-def test_an_interrupt_keeps_the_sound_so_far_and_replaces_nothing(motet, room):
+def test_an_interrupt_keeps_the_sound_so_far_and_replaces_nothing(motet, sound_card):
     Path("long.txt").write_text(LONG_TEXT)
     Path("a.flac").write_text("older")
-    os.mkfifo("played")
-    with motet.start(*SAY, "--file", "long.txt", "-o", "a.flac", "--play", env=room) as process:
-        with open("played", "rb") as played:
-            played.read(4)
-            process.send_signal(signal.SIGINT)
-            played.read()
+    with running(motet, *SAY, "--file", "long.txt", "-o", "a.flac", "--play") as process:
+        wait_until(lambda: sound_card.played().any())
+        process.send_signal(signal.SIGINT)
         assert b"a.partial.flac" in process.stderr.read()
         assert process.wait() == 130
     assert soundfile.read("a.partial.flac")[0].any()
@@ -122,5 +122,5 @@ def test_bad_usage_is_explained_before_the_model_is_sought(motet, words, message
     assert os.listdir() == ["a.txt"]
 
 
-def test_with_no_speakers_a_file_or_a_pipe_is_suggested(motet, no_devices):
-    assert "-o" in motet("say", "Hi", "--play", *NO_MODEL, env=no_devices, status=1).stderr
+def test_with_no_speakers_a_file_or_a_pipe_is_suggested(motet, no_sound_card):
+    assert "-o" in motet("say", "Hi", "--play", *NO_MODEL, status=1).stderr

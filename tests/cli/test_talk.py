@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import signal
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +11,20 @@ import numpy as np
 import pytest
 import soundfile
 from safetensors.numpy import load_file
-from speech_files import CASES, HZ, MODEL, NO_MODEL, TOKENIZER, read_until, record, saying, silence, sound
+from speech_files import (
+    CASES,
+    HZ,
+    MODEL,
+    NO_MODEL,
+    TOKENIZER,
+    read_until,
+    record,
+    running,
+    saying,
+    silence,
+    sound,
+    wait_until,
+)
 
 TALK = ("talk", *MODEL, "--seed", 1, "--max-tokens", 12)
 TWO_TURNS = CASES / "talk-two-turns"
@@ -20,15 +32,12 @@ CTRL_D = b"\x04"
 
 
 @contextmanager
-def at_a_terminal(motet, *flags, env):
+def at_a_terminal(motet, *flags, **popen):
     """Gives the process and its keyboard."""
     ours, theirs = pty.openpty()
-    with motet.start(*flags, stdin=theirs, env=env) as process, open(ours, "wb", buffering=0) as keyboard:
+    with running(motet, *flags, stdin=theirs, **popen) as process, open(ours, "wb", buffering=0) as keyboard:
         os.close(theirs)
-        try:
-            yield process, keyboard
-        finally:
-            process.kill()
+        yield process, keyboard
 
 
 def result_of(process):
@@ -63,12 +72,12 @@ def test_turns_are_taken_in_the_order_given(motet):
     assert len(list(Path().glob("speech-*.wav"))) == 1
 
 
-def test_piped_lines_are_turns(motet, no_devices):
+def test_piped_lines_are_turns(motet, no_sound_card):
     given = motet(*TALK, "--text", "Un chœur?", "--text", "Oui.", "-o", "given.wav")
-    piped = motet(*TALK, "-o", "piped.wav", input="\ufeffUn chœur?\r\n\r\n  \nOui.", env=no_devices)
+    piped = motet(*TALK, "-o", "piped.wav", input="\ufeffUn chœur?\r\n\r\n  \nOui.")
     assert piped.raw == given.raw
     assert Path("piped.wav").read_bytes() == Path("given.wav").read_bytes()
-    assert "UTF-8" in motet(*TALK, input=b"caf\xe9\n", env=no_devices, status=2).stderr
+    assert "UTF-8" in motet(*TALK, input=b"caf\xe9\n", status=2).stderr
 
 
 def test_a_cut_reply_a_silent_turn_and_a_full_context_each_say_so(motet):
@@ -81,38 +90,51 @@ def test_a_cut_reply_a_silent_turn_and_a_full_context_each_say_so(motet):
 @pytest.mark.parametrize("extension", ["wav", "flac", "mp3", "ogg", "opus"])
 def test_a_conversation_with_no_sound_still_gives_a_file_that_plays(motet, extension):
     motet(*TALK, "--text", "Hi", "--max-tokens", 1, "-o", f"a.{extension}")
-    assert not soundfile.read(f"a.{extension}")[0].any()
+    assert not soundfile.read(f"a.{extension}", dtype="int16")[0].any()
 
 
-def test_a_pause_ends_a_spoken_turn_and_motet_does_not_hear_itself(motet, room):
-    with at_a_terminal(motet, *TALK, "--json", "--trace", "trace", env=room) as (process, keyboard):
-        for seed in range(2):
+def test_a_pause_ends_a_spoken_turn_and_motet_does_not_hear_itself(motet, sound_card):
+    sound_card.speed, sound_card.echo = 5, 1
+    with at_a_terminal(motet, *TALK, "--json", "--trace", "trace") as (process, keyboard):
+        for samples in sound(1), sound(1, 1), silence(2):  # An echo would be answered during the silence.
             read_until(process.stderr, b"(listening)")
-            Path("heard").write_bytes(np.concatenate([silence(0.5), sound(1, seed)]).tobytes())
-        read_until(process.stderr, b"(listening)")
-        time.sleep(0.3)  # Three seconds in that room: long enough for an echo to be answered.
+            sound_card.say(np.concatenate([silence(0.5), samples]) / 32768)
+        wait_until(lambda: not sound_card.is_saying())
         keyboard.write(CTRL_D)
         assert len(result_of(process)["replies"]) == 2
     trace = load_file("trace")
     assert 200 <= len(trace["mel"]) < 500
-    assert np.fromfile("played", np.float32).size == np.count_nonzero(trace["audio"]) > 0
+    assert np.count_nonzero(sound_card.played()) == np.count_nonzero(trace["audio"]) > 0
 
 
-def test_enter_silences_a_reply(motet, room):
-    flags = (*TALK, "--typed", "--json")
-    with at_a_terminal(motet, *flags, env=room | {"ROOM_SPEED": 0.05}) as (process, keyboard):
+def test_motet_does_not_listen_while_a_player_would_be_playing_its_stream(motet, sound_card):
+    sound_card.speed = 10
+    flags = (*TALK, "-o", "-", "--max-tokens", 400, *saying(" la" * 4000))
+    with open("stream", "wb") as stream, at_a_terminal(motet, *flags, stdout=stream) as (process, keyboard):
+        read_until(process.stderr, b"(listening)")
+        keyboard.write(b"Hello\n")
+        read_until(process.stderr, b"was cut")
+        sound_card.say(np.concatenate([silence(3), sound(1), silence(3)]) / 32768)
+        wait_until(lambda: not sound_card.is_saying())
+        keyboard.write(CTRL_D)
+        assert b"Made 1 reply" in process.stderr.read()
+
+
+def test_enter_silences_a_reply(motet, sound_card):
+    flags = (*TALK, "--typed", "--json", "--max-tokens", 400, *saying(" la" * 4000))
+    with at_a_terminal(motet, *flags) as (process, keyboard):
         read_until(process.stderr, b"(your turn)")
         keyboard.write(b"Hello\n")
         read_until(process.stderr, b"was cut")
         keyboard.write(b"\n")
         read_until(process.stderr, b"(your turn)")
         keyboard.write(CTRL_D)
-        assert Path("played").stat().st_size / 4 < result_of(process)["seconds"] * 24000 / 2
+        assert np.count_nonzero(sound_card.played()) < result_of(process)["seconds"] * 24000 / 2
 
 
-def test_a_typed_line_interrupts_a_reply_and_ctrl_c_saves_the_conversation(motet, no_devices):
+def test_a_typed_line_interrupts_a_reply_and_ctrl_c_saves_the_conversation(motet, no_sound_card):
     flags = (*TALK, "--max-tokens", 9000, *saying(" la" * 4000), "-o", "a.wav", "--json")
-    with at_a_terminal(motet, *flags, env=no_devices) as (process, keyboard):
+    with at_a_terminal(motet, *flags) as (process, keyboard):
         assert b"no microphone" in read_until(process.stderr, b"(your turn)")
         keyboard.write(b"Hello\nStop\n\n")
         read_until(process.stderr, b"(your turn)")

@@ -1,5 +1,6 @@
 """motet transcribe, on a tiny model with random weights."""
 
+import fcntl
 import html
 import json
 import os
@@ -14,7 +15,20 @@ import soundfile
 import srt
 import webvtt
 from safetensors.numpy import load_file
-from speech_files import CASES, HZ, MODEL, NO_MODEL, TOKENIZER, read_until, record, saying, silence, sound
+from speech_files import (
+    CASES,
+    HZ,
+    MODEL,
+    NO_MODEL,
+    TOKENIZER,
+    read_until,
+    record,
+    running,
+    saying,
+    silence,
+    sound,
+    wait_until,
+)
 
 TRANSCRIBE = ("transcribe", *MODEL)
 BRIEFLY = (*TRANSCRIBE, "--max-tokens", 6)
@@ -116,7 +130,7 @@ def test_a_bad_recording_is_reported_and_the_rest_go_on(motet):
 def test_named_pipes_may_be_filled_one_after_another(motet):
     os.mkfifo("first")
     os.mkfifo("second")
-    with motet.start(*BRIEFLY, "first", "second", "--rate", HZ, "--json") as process:
+    with running(motet, *BRIEFLY, "first", "second", "--rate", HZ, "--json") as process:
         for name, seconds in ("first", 50), ("second", 1):
             Path(name).write_bytes(sound(seconds).tobytes())
         assert [json.loads(line)["seconds"] for line in process.stdout] == [50, 1]
@@ -153,7 +167,7 @@ def test_bad_usage_is_explained_before_the_model_is_sought(motet, words, message
 def test_an_interrupt_keeps_what_was_transcribed_and_replaces_nothing(motet):
     Path("a.srt").write_text("older")
     flags = (*TRANSCRIBE, "-", "--rate", HZ, *saying(*["Words."] * 9), "-o", "a.srt", "--json")
-    with motet.start(*flags, stdin=subprocess.PIPE) as process:
+    with running(motet, *flags, stdin=subprocess.PIPE) as process:
         process.stdin.write(sound(200).tobytes())  # More than Motet will hold, so some is done when this returns.
         process.send_signal(signal.SIGINT)
         result = json.loads(process.stdout.read())
@@ -167,7 +181,7 @@ def test_an_hour_takes_no_more_memory_than_five_minutes(motet):
     """Mostly silent, to be quick. Keeping the hour's samples would take 230 MB."""
     minutes = np.concatenate([sound(3), silence(147)]).tobytes()
     flags = (*BRIEFLY, "-", "--rate", HZ, "--format", "vtt")
-    with motet.start(*flags, stdin=subprocess.PIPE, env={"ASAN_OPTIONS": "quarantine_size_mb=1"}) as process:
+    with running(motet, *flags, stdin=subprocess.PIPE, env={"ASAN_OPTIONS": "quarantine_size_mb=1"}) as process:
         peaks_kb = []
         for _ in range(24):
             process.stdin.write(minutes)
@@ -179,7 +193,7 @@ def test_an_hour_takes_no_more_memory_than_five_minutes(motet):
 
 def test_live_words_come_before_the_audio_ends_and_an_interrupt_keeps_them(motet):
     flags = (*LIVE, "-", "--rate", HZ, "-o", "a.srt", *saying("One", " two.", " Three", end="<|text_end|>"))
-    with motet.start(*flags, stdin=subprocess.PIPE, bufsize=0) as process:
+    with running(motet, *flags, stdin=subprocess.PIPE, bufsize=0) as process:
         for words in (b"One", b" two."):
             process.stdin.write(sound(1.1).tobytes())
             assert read_until(process.stdout, words) == words
@@ -196,17 +210,34 @@ def test_a_pipe_that_outruns_live_transcription_waits(motet):
     assert (result.json["seconds"], result.json["text"].split()) == (20, ["la"] * 21)
 
 
-def test_a_microphone_that_outruns_live_transcription_drops_audio_and_says_so(motet, room):
-    flags = (*LIVE, "--json", *saying(*[" la"] * 500, end="<|text_end|>"))
-    with motet.start(*flags, env=room) as process:
+def test_a_microphone_that_outruns_live_transcription_drops_audio_and_says_so(motet, sound_card):
+    """Motet falls behind because nobody reads its words, of which the first few fill the pipe."""
+    sound_card.speed = 100
+    flags = (*LIVE, "-o", "a.json", *saying(*[" la"] * 5000, end="<|text_end|>"))
+    ours, theirs = os.pipe()
+    os.write(theirs, b" " * (fcntl.fcntl(theirs, fcntl.F_SETPIPE_SZ, 4096) - 1))
+    with running(motet, *flags, stdout=theirs) as process, open(ours, "rb", buffering=0) as words:
+        os.close(theirs)
         read_until(process.stderr, b"Listening")
-        Path("heard").write_bytes(sound(60).tobytes() * 10)
-        assert b"backlog" in read_until(process.stderr, b" s were dropped")
+        sound_card.say(sound(50) / 32768)
+        wait_until(lambda: not sound_card.is_saying())
+        sound_card.speed = 1
+        words.read(1 << 16)
+        read_until(process.stderr, b" s were dropped")
         process.send_signal(signal.SIGINT)
-        result = json.loads(process.communicate()[0])
-    assert process.returncode == 0
-    assert 30 <= result["seconds"] < 600 and result["text"].split()[:30] == ["la"] * 30
+        assert process.wait() == 0
+    result = json.loads(Path("a.json").read_text())
+    assert result["seconds"] >= 30 and result["text"].split()[:30] == ["la"] * 30
 
 
-def test_with_no_microphone_a_pipe_is_suggested(motet, no_devices):
-    assert "| motet transcribe --live -" in motet("transcribe", "--live", *NO_MODEL, env=no_devices, status=1).stderr
+def test_a_live_transcript_is_kept_when_its_reader_leaves(motet):
+    flags = (*LIVE, "-", "--rate", HZ, "-o", "a.txt", *saying("I", " see", end="<|text_end|>"))
+    with running(motet, *flags, stdin=subprocess.PIPE, bufsize=0) as process:
+        process.stdout.close()
+        process.stdin.write(sound(1.1).tobytes())
+        assert process.wait() == 0
+    assert Path("a.partial.txt").read_text() == "I\n"
+
+
+def test_with_no_microphone_a_pipe_is_suggested(motet, no_sound_card):
+    assert "| motet transcribe --live -" in motet("transcribe", "--live", *NO_MODEL, status=1).stderr

@@ -5,6 +5,7 @@
 #include "io/output.h"
 #include "media/audio_writer.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <sndfile.h>
@@ -140,6 +141,27 @@ static void a_name_that_is_taken_meanwhile_is_not_replaced(void **state)
     assert_int_equal(checksum_of(names[0]), checksum("first", 5));
 }
 
+/* The first frame of speech is shorter than a block. Only the limiter's 5 ms may wait for the second. */
+static void a_stream_does_not_hold_back_its_first_sound(void **state)
+{
+    (void)state;
+    static const float samples[1440];
+    audio_writer *writer;
+    int saved = dup(STDOUT_FILENO), file = creat(names[0], 0600);
+    dup2(file, STDOUT_FILENO);
+    bool ok = audio_writer_open("-", true, &writer, NULL) == MOTET_OK &&
+              audio_writer_start(writer, 1, 24000, COMMENT, NULL) == MOTET_OK;
+    off_t start = lseek(file, 0, SEEK_CUR);
+    ok = ok && audio_writer_add(writer, samples, COUNT(samples), NULL) == MOTET_OK;
+    off_t end = lseek(file, 0, SEEK_CUR);
+    audio_writer_close(writer);
+    dup2(saved, STDOUT_FILENO);
+    close(saved);
+    close(file);
+    assert_true(ok);
+    assert_in_range((end - start) / 2, COUNT(samples) - 120, COUNT(samples));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +172,7 @@ int main(void)
                                         remove_folder),
         cmocka_unit_test_setup_teardown(a_name_that_is_taken_meanwhile_is_not_replaced, enter_new_folder,
                                         remove_folder),
+        cmocka_unit_test_setup_teardown(a_stream_does_not_hold_back_its_first_sound, enter_new_folder, remove_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
