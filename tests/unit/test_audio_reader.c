@@ -25,6 +25,15 @@ typedef struct {
     bool warned;
 } reading;
 
+/* libsndfile leaks this when it refuses a Vorbis header. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the name is LeakSanitizer's. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:vorbis_info_init";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 static void store(const void *contents, size_t n_bytes)
 {
     assert_int_equal(ftruncate(file, 0), 0);
