@@ -119,7 +119,11 @@ static motet_status on_event(void *user, const motet_event *event, motet_error *
 {
     (void)err;
     transcription *item = user;
-    if (event->kind == MOTET_EVENT_PROGRESS && same_text(event->stage, "listen")) item->heard_s = event->done;
+    if (event->kind == MOTET_EVENT_PROGRESS && same_text(event->stage, "listen")) {
+        item->heard_s = event->done;
+        /* Each stretch has a length of its own, so the graphs of its last rows would pile up and never be used. */
+        if (!item->live) motet_engine_trim(item->run->engine);
+    }
     if (event->kind == MOTET_EVENT_STOP && !item->ended) item->ended = format_text("%s", event->reason);
     if (event->kind == MOTET_EVENT_STOP && same_text(event->reason, "limit") && !item->live && !item->run->advice)
         item->run->advice = format_text("--max-tokens sets the budget.");

@@ -178,17 +178,16 @@ def test_an_interrupt_keeps_what_was_transcribed_and_replaces_nothing(motet):
 
 
 def test_an_hour_takes_no_more_memory_than_five_minutes(motet):
-    """Mostly silent, to be quick. Keeping the hour's samples would take 230 MB."""
-    minutes = np.concatenate([sound(3), silence(147)]).tobytes()
+    """Noise has no pauses, so each stretch gets a length, and graphs, of its own."""
     flags = (*BRIEFLY, "-", "--rate", HZ, "--format", "vtt")
     with running(motet, *flags, stdin=subprocess.PIPE, env={"ASAN_OPTIONS": "quarantine_size_mb=1"}) as process:
         peaks_kb = []
-        for _ in range(24):
-            process.stdin.write(minutes)
+        for seed in range(12):
+            process.stdin.write(sound(300, seed).tobytes())
             peaks_kb.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))
         subtitles, _ = process.communicate()
-    assert webvtt.from_string(subtitles.decode())[-1].start > "00:57"
-    assert peaks_kb[-1] < peaks_kb[1] + 4000
+    assert webvtt.from_string(subtitles.decode())[-1].start > "00:59"
+    assert peaks_kb[-1] < peaks_kb[0] * 1.1
 
 
 def test_live_words_come_before_the_audio_ends_and_an_interrupt_keeps_them(motet):
