@@ -121,6 +121,7 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     if (!d) return MOTET_OUT_OF_MEMORY(err);
     name_device(dev, d->name, sizeof d->name);
     d->is_cpu = ggml_backend_dev_type(dev) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    d->has_tf32 = strcmp(ggml_backend_reg_name(ggml_backend_dev_backend_reg(dev)), "CUDA") == 0;
     d->n_threads = n_threads ? n_threads : MOTET_MIN(motet_os_n_cores(), GGML_MAX_N_THREADS);
     d->memory = ggml_backend_dev_buffer_type(dev);
     d->backend = ggml_backend_dev_init(dev, NULL);

@@ -18,6 +18,7 @@ typedef struct {
     char name[48];                   /* As --device takes it: "cpu", "cuda:0". */
     int n_threads;
     bool is_cpu;
+    bool has_tf32;                        /* Its F32 products may round their factors to 11 bits. */
     motet_graph *kept[MOTET_KEPT_GRAPHS]; /* The most recently used first. */
     size_t weight_bytes, cache_bytes, work_bytes;
 } motet_device;

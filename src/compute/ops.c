@@ -1,6 +1,7 @@
 /* Each op goes to our kernels if it can. The rest is its stock form, in what the CPU, CUDA, Vulkan and Metal all run.
  */
 #include "compute/ops_custom.h"
+#include "compute/tf32.h"
 
 #include <math.h>
 
@@ -12,7 +13,9 @@ static tensor *widened(motet_graph *g, tensor *t)
 /* ggml rounds `b` to the type of `a`. Its sums are asked to be F32, since some activations overflow F16. */
 static tensor *product(motet_graph *g, tensor *a, tensor *b)
 {
-    tensor *y = ggml_mul_mat(g->ctx, g->exact && !ggml_is_quantized(a->type) ? widened(g, a) : a, b);
+    bool is_exact = g->exact && !ggml_is_quantized(a->type);
+    if (is_exact && g->device->has_tf32) return motet_product_despite_tf32(g->ctx, widened(g, a), b);
+    tensor *y = ggml_mul_mat(g->ctx, is_exact ? widened(g, a) : a, b);
     ggml_prec_set_acc(y, GGML_PREC_F32);
     return y;
 }

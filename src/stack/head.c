@@ -13,7 +13,7 @@ static motet_status run_block(const motet_head *head, const motet_row *rows, int
     motet_graph_key key = {.owner = head->linear.weight, .shape = {n_rows}};
     motet_graph *g = motet_graph_find(device, &key);
     if (!g) {
-        MOTET_TRY(motet_graph_new(device, 16, sizeof(head_ports), head->stage->exact, &g, err));
+        MOTET_TRY(motet_graph_new(device, 32, sizeof(head_ports), head->stage->exact, &g, err));
         tensor *inputs = motet_graph_input(g, GGML_TYPE_F32, head->linear.weight->ne[0], n_rows, 1);
         *(head_ports *)g->ports =
             (head_ports){inputs, motet_graph_output(g, motet_op_linear(g, &head->linear, inputs))};

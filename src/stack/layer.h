@@ -23,7 +23,7 @@ typedef struct {
 } motet_layer_inputs;
 
 /* Enough graph nodes for any layer. */
-enum { MOTET_LAYER_NODES = 160 };
+enum { MOTET_LAYER_NODES = 320 };
 
 /* x: [width, T, B] -> the same shape */
 tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_layer *layer,

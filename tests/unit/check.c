@@ -8,6 +8,12 @@
 
 motet_error test_error;
 
+const char *test_device_name(void)
+{
+    const char *name = getenv("MOTET_TEST_DEVICE");
+    return name ? name : "cpu";
+}
+
 void test_stop(const char *what, const char *why, const char *file, int line)
 {
     print_error("%s: %s\n", what, why);

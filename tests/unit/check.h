@@ -24,6 +24,9 @@ void test_refused(motet_status got, motet_status want, const char *words, const 
 void test_close(const float *got, const float *want, size_t count, double tolerance, const char *file, int line);
 double test_relative_error(const float *got, const float *want, size_t count);
 
+/* The device that MOTET_TEST_DEVICE names, else "cpu". */
+const char *test_device_name(void);
+
 /* Both advance the seed. */
 int test_between(uint64_t *seed, int least, int most);
 /* Uniform in (-scale, scale). Yours to free. */

@@ -8,12 +8,12 @@ typedef double vector[MAX_WIDTH];
 
 static double value_or(const tensor *t, int64_t index, double fallback)
 {
-    return t ? ((const float *)t->data)[index] : fallback;
+    return t ? ((const float *)t->extra)[index] : fallback;
 }
 
 static void linear(const motet_linear *w, const double *x, double *y)
 {
-    const float *weight = w->weight->data;
+    const float *weight = w->weight->extra;
     for (int64_t o = 0; o < w->weight->ne[1]; o++) {
         y[o] = value_or(w->bias, o, 0);
         for (int64_t i = 0; i < w->weight->ne[0]; i++) y[o] += *weight++ * x[i];

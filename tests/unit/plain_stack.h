@@ -3,7 +3,7 @@
 
 #include "stack/stack.h"
 
-/* The stack's weights are F32 on the CPU. The rows are one whole sequence; their `hidden` is ignored.
+/* Each weight's `extra` is its values, as floats on the host. The rows are one whole sequence, `hidden` ignored.
  * memory: [n_memory][width], for layers that cross-attend. hidden: [n_rows][width]. */
 void plain_stack_run(const motet_stack *stack, const motet_row *rows, int n_rows, const float *memory, int n_memory,
                      float *hidden);

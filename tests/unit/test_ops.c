@@ -1,4 +1,5 @@
-/* Every op against plain loops in double precision, in stock ggml and with each set of kernels that this CPU runs. */
+/* Every op against plain loops in double precision, in stock ggml and with each set of kernels that this CPU runs.
+ * MOTET_TEST_DEVICE names another device. */
 #include "check.h"
 
 #include "base/memory.h"
@@ -17,7 +18,7 @@ static const double F32_ERROR = 2e-6, F16_ERROR = 1e-3, BF16_ERROR = 8e-3, INT8_
 typedef struct {
     motet_graph *g;
     ggml_backend_buffer_t buffers[MOST_TENSORS];
-    float *values[MOST_TENSORS];
+    void *values[MOST_TENSORS];
     int n_tensors;
 } trial;
 
@@ -36,11 +37,14 @@ static trial begin(bool exact)
     return t;
 }
 
+/* Its `extra` is zeroed room on the host, with four bytes for each value. */
 static tensor *stored(trial *t, enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3)
 {
     tensor *made = ggml_new_tensor_4d(t->g->ctx, type, ne0, ne1, ne2, ne3);
-    ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(device->memory, ggml_nbytes(made));
+    ggml_backend_buffer_t buffer =
+        ggml_backend_buft_alloc_buffer(device->memory, ggml_backend_buft_get_alloc_size(device->memory, made));
     ggml_backend_tensor_alloc(buffer, made, ggml_backend_buffer_get_base(buffer));
+    made->extra = t->values[t->n_tensors] = calloc(ggml_nelements(made), sizeof(float));
     t->buffers[t->n_tensors++] = buffer;
     return made;
 }
@@ -49,10 +53,21 @@ static tensor *stored(trial *t, enum ggml_type type, int64_t ne0, int64_t ne1, i
 static tensor *drawn(trial *t, enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3)
 {
     tensor *made = stored(t, type, ne0, ne1, ne2, ne3);
-    float *values = made->extra = t->values[t->n_tensors - 1] = test_values(&seed, ggml_nelements(made), 2);
-    ggml_quantize_chunk(type, values, made->data, 0, ggml_nrows(made), ne0, NULL);
-    if (type != GGML_TYPE_F32) ggml_get_type_traits(type)->to_float(made->data, values, ggml_nelements(made));
+    float *values = test_values(&seed, ggml_nelements(made), 2);
+    ggml_quantize_chunk(type, values, made->extra, 0, ggml_nrows(made), ne0, NULL);
+    motet_graph_set(made, made->extra);
+    if (type != GGML_TYPE_F32) ggml_get_type_traits(type)->to_float(made->extra, values, ggml_nelements(made));
+    memcpy(made->extra, values, ggml_nelements(made) * sizeof *values);
+    free(values);
     return made;
+}
+
+/* Yours to free. */
+static float *fetched(const tensor *t)
+{
+    float *values = malloc(ggml_nbytes(t));
+    ggml_backend_tensor_get(t, values, 0, ggml_nbytes(t));
+    return values;
 }
 
 static tensor *perhaps(trial *t, int64_t ne0, int64_t ne1, int64_t ne2)
@@ -84,7 +99,9 @@ static float *run(trial *t, tensor *y, int64_t ne0, int64_t ne1, int64_t ne2)
 static double end(trial *t, const tensor *y, double tolerance)
 {
     double error = test_relative_error(y->data, t->values[MOST_TENSORS - 1], ggml_nelements(y));
-    assert_close(y->data, t->values[MOST_TENSORS - 1], ggml_nelements(y), tolerance);
+    float *got = fetched(y);
+    assert_close(got, t->values[MOST_TENSORS - 1], ggml_nelements(y), tolerance);
+    free(got);
     motet_graph_free(t->g);
     for (int i = 0; i < MOST_TENSORS; i++) {
         ggml_backend_buffer_free(t->buffers[i]);
@@ -93,12 +110,13 @@ static double end(trial *t, const tensor *y, double tolerance)
     return error;
 }
 
-/* Stock ggml rounds activations to the weights' type unless the graph is exact; our float kernels never do. */
+/* Unless the graph is exact, stock ggml rounds activations to the weights' type, and a GPU keeps only as many bits of
+ * an F32 as an F16 has. Our float kernels never round. */
 static double tolerance_of(const trial *t, enum ggml_type type)
 {
     if (ggml_is_quantized(type)) return INT8_ERROR;
-    if (type == GGML_TYPE_F32 || t->g->exact || device->kernels) return F32_ERROR;
-    return type == GGML_TYPE_F16 ? F16_ERROR : BF16_ERROR;
+    if ((type == GGML_TYPE_F32 && device->is_cpu) || t->g->exact || device->kernels) return F32_ERROR;
+    return type == GGML_TYPE_BF16 ? BF16_ERROR : F16_ERROR;
 }
 
 static double check_linear(enum ggml_type type, int n_in, int n_out, int n_rows, int n_batches)
@@ -223,10 +241,11 @@ static void conv_reads_its_taps_and_carries_its_history(void **state)
                     if (sum < 0) sum *= at_or(conv.slope, 0, 1);
                     *want++ = (float)(sum + (residual ? at(residual, o, row, b, 0) : 0));
                 }
-        const float *kept = history ? history->data : NULL;
-        for (int b = 0; b < n_batches && kept; b++)
+        float *kept = history ? fetched(history) : NULL;
+        for (int b = 0, n = 0; b < n_batches && kept; b++)
             for (int row = n_rows - reach; row < n_rows; row++)
-                for (int c = 0; c < n_in; c++) assert_true(*kept++ == signal_at(history, x, c, row, b));
+                for (int c = 0; c < n_in; c++) assert_true(kept[n++] == signal_at(history, x, c, row, b));
+        free(kept);
         end(&t, y, tolerance_of(&t, type));
     }
 }
@@ -265,7 +284,7 @@ static void attend_sees_every_key_of_its_batch(void **state)
             for (int j = 0; j < n_keys; j++) offsets[j] = ((batch * n_keys + j) * kv_heads + kv_head) * head_dim;
             attend_plainly(want + query * head_dim, (float *)q->extra + query * head_dim, k, v, offsets, n_keys);
         }
-        end(&t, y, F32_ERROR);
+        end(&t, y, tolerance_of(&t, GGML_TYPE_F32));
     }
 }
 
@@ -273,8 +292,8 @@ enum { POOL_CELLS = 768, SPAN = 512, N_PAGES = SPAN / MOTET_PAGE_CELLS };
 
 static int cell_of(const motet_visibility *visibility, int row, int entry)
 {
-    const motet_reach *reach = (motet_reach *)visibility->reaches->data + row;
-    const int32_t *pages = visibility->pages->data;
+    const motet_reach *reach = (motet_reach *)visibility->reaches->extra + row;
+    const int32_t *pages = visibility->pages->extra;
     return pages[reach->page_offset + entry / MOTET_PAGE_CELLS] * MOTET_PAGE_CELLS + entry % MOTET_PAGE_CELLS;
 }
 
@@ -284,18 +303,21 @@ static motet_visibility drawn_visibility(trial *t, int n_rows, int longest_run)
     motet_visibility visibility = {.reaches = stored(t, GGML_TYPE_I32, 3, n_rows, 1, 1)};
     visibility.pages = stored(t, GGML_TYPE_I32, N_PAGES, 1, 1, 1);
     visibility.mask = stored(t, GGML_TYPE_F16, SPAN, n_rows, 1, 1);
-    for (int i = 0; i < N_PAGES; i++) ((int32_t *)visibility.pages->data)[i] = (5 * i + 3) % N_PAGES;
-    motet_reach *reaches = visibility.reaches->data;
+    for (int i = 0; i < N_PAGES; i++) ((int32_t *)visibility.pages->extra)[i] = (5 * i + 3) % N_PAGES;
+    motet_reach *reaches = visibility.reaches->extra;
     for (int row = 0; row < n_rows;) {
         int page_offset = between(-2, 3), oldest = MOTET_MAX(0, -page_offset) * MOTET_PAGE_CELLS;
         int end = oldest + between(1, between(0, 1) ? 8 : 200), window = between(0, 1) ? SPAN : between(1, 100);
         for (int n = between(1, longest_run); n > 0 && row < n_rows; n--, end++)
             reaches[row++] = (motet_reach){MOTET_MAX(oldest, end - window), end, page_offset};
     }
-    ggml_fp16_t *mask = visibility.mask->data;
+    ggml_fp16_t *mask = visibility.mask->extra;
     for (int i = 0; i < SPAN * n_rows; i++) mask[i] = ggml_fp32_to_fp16(-INFINITY);
     for (int row = 0; row < n_rows; row++)
         for (int j = reaches[row].first; j < reaches[row].end; j++) mask[row * SPAN + cell_of(&visibility, row, j)] = 0;
+    motet_graph_set(visibility.reaches, reaches);
+    motet_graph_set(visibility.pages, visibility.pages->extra);
+    motet_graph_set(visibility.mask, mask);
     return visibility;
 }
 
@@ -315,7 +337,7 @@ static void attend_pool_sees_only_its_reach(void **state)
         float *want = run(&t, y, head_dim * heads, n_rows, 1);
         for (int64_t query = 0, offsets[SPAN] = {0}; query < ggml_nrows(q); query++) {
             int row = (int)(query / heads), kv_head = (int)(query % heads / group);
-            motet_reach reach = ((motet_reach *)visibility.reaches->data)[row];
+            motet_reach reach = ((motet_reach *)visibility.reaches->extra)[row];
             for (int j = reach.first; j < reach.end; j++)
                 offsets[j - reach.first] = (kv_head * POOL_CELLS + cell_of(&visibility, row, j)) * head_dim;
             attend_plainly(want + query * head_dim, (float *)q->extra + query * head_dim, k, v, offsets,
@@ -336,10 +358,15 @@ int main(void)
         cmocka_unit_test(attend_pool_sees_only_its_reach),
     };
     const struct CMUnitTest comparisons[] = {cmocka_unit_test(kernels_are_as_accurate_as_stock)};
-    if (motet_device_open("cpu", 1, &device, NULL) != MOTET_OK) return 1;
+    if (motet_device_open(test_device_name(), 1, &device, &test_error) != MOTET_OK) {
+        print_error("%s\n", test_error.message);
+        return 1;
+    }
     device->kernels = NULL;
     int n_failed = cmocka_run_group_tests_name("stock", tests, NULL, NULL);
-    for (motet_level level = 0; motet_kernels_at(level); level++) {
+    device->has_tf32 = true;
+    if (device->is_cpu) n_failed += cmocka_run_group_tests_name("stock, as on CUDA", tests, NULL, NULL);
+    for (motet_level level = 0; device->is_cpu && motet_kernels_at(level); level++) {
         device->kernels = motet_kernels_at(level);
         n_failed += cmocka_run_group_tests_name(device->kernels->name, tests, NULL, NULL);
         n_failed += cmocka_run_group_tests_name(device->kernels->name, comparisons, NULL, NULL);

@@ -80,15 +80,16 @@ static void random_layer(rig *r, motet_layer *l, motet_mixer mixer, int window)
 
 typedef enum { EVERY_MIXER, FULL_ATTENTION, CROSS_ATTENTION } table_kind;
 
-/* Odd tables run on stock ggml. Free it with close_rig. */
+/* Odd tables run on stock ggml, and some of those as they would on CUDA. Free it with close_rig. */
 static rig *open_rig(int table, table_kind kind)
 {
     rig *r = calloc(1, sizeof *r);
     motet_stack *s = &r->stack;
     r->seed = 1000 * (uint64_t)table;
     r->stage.exact = true;
-    assert_ok(motet_device_open("cpu", 1, &r->stage.device, &test_error));
+    assert_ok(motet_device_open(test_device_name(), 1, &r->stage.device, &test_error));
     if (table % 2) r->stage.device->kernels = NULL;
+    if (table % 4 == 3) r->stage.device->has_tf32 = true;
     static const motet_activation activations[] = {MOTET_SILU, MOTET_GELU, MOTET_RELU};
     *s = (motet_stack){.name = "test",
                        .stage = &r->stage,
@@ -119,7 +120,7 @@ static rig *open_rig(int table, table_kind kind)
         float *values = test_values(&r->seed, ggml_nelements(t), t->ne[1] > 1 ? 2 / sqrtf((float)t->ne[0]) : 1);
         for (int i = 0; t == s->rope_factors && i < t->ne[0]; i++) values[i] += 3;
         motet_graph_set(t, values);
-        free(values);
+        t->extra = values;
     }
     return r;
 }
@@ -129,6 +130,8 @@ static void close_rig(rig *r)
     assert_int_equal(r->stage.device->cache_bytes, 0);
     motet_stack_clear(&r->stack);
     motet_device_close(r->stage.device);
+    for (tensor *t = ggml_get_first_tensor(r->weights.ctx); t; t = ggml_get_next_tensor(r->weights.ctx, t))
+        free(t->extra);
     motet_buffer_clear(&r->weights);
     free(r);
 }
@@ -315,7 +318,7 @@ static void layers_without_a_cache_see_their_batch_and_a_memory(void **state)
 
         float *embeddings = test_values(&r->seed, ggml_nelements(input), 1),
               *memory = test_values(&r->seed, ggml_nelements(in.memory), 1);
-        float want[B * T * WIDTH];
+        float want[B * T * WIDTH], got[B * T * WIDTH];
         int32_t positions[T];
         motet_row rows[T];
         for (int b = 0; b < B; b++) {
@@ -329,7 +332,8 @@ static void layers_without_a_cache_see_their_batch_and_a_memory(void **state)
         motet_graph_set(in.positions, positions);
         for (int slice = 0; slice < motet_graph_n_slices(g); slice++)
             assert_ok(motet_graph_run_slice(g, slice, &test_error));
-        assert_close(x->data, want, MOTET_COUNT(want), EQUAL);
+        ggml_backend_tensor_get(x, got, 0, sizeof got);
+        assert_close(got, want, MOTET_COUNT(want), EQUAL);
         free(embeddings);
         free(memory);
         motet_graph_free(g);
