@@ -131,16 +131,26 @@ motet_graph *motet_graph_find(motet_device *device, const motet_graph_key *key)
     return NULL;
 }
 
+/* Leaves the last place free. A graph that is too large goes alone: the small ones behind it are a song's steps. */
+static void make_room(motet_device *device)
+{
+    size_t n_left = 0, room = KEPT_BYTES;
+    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
+        motet_graph *g = device->kept[i];
+        device->kept[i] = NULL;
+        if (g->work_bytes > room || n_left + 1 == MOTET_KEPT_GRAPHS) {
+            motet_graph_free(g);
+            continue;
+        }
+        room -= g->work_bytes;
+        device->kept[n_left++] = g;
+    }
+}
+
 motet_status motet_graph_keep(motet_graph *g, const motet_graph_key *key, motet_error *err)
 {
     motet_device *device = g->device;
-    size_t total = 0;
-    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
-        total += device->kept[i]->work_bytes;
-        if (total <= KEPT_BYTES && i + 1 < MOTET_KEPT_GRAPHS) continue;
-        motet_graph_free(device->kept[i]);
-        device->kept[i] = NULL;
-    }
+    make_room(device);
     motet_status status = motet_graph_finish(g, err);
     if (status != MOTET_OK) {
         motet_graph_free(g);
