@@ -88,7 +88,8 @@ static tensor *swap_middle_axes(motet_graph *g, tensor *t)
 /* NULL where the device has no flash attention for these shapes. */
 static tensor *flash_attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *mask, float scale)
 {
-    /* For a step the CPU sums in the type of V. Widening V would avoid that, but copy the whole cache each time. */
+    enum { CPU_TILE_ROWS = 64 }; /* With fewer queries, the CPU sums in the type of V. */
+    if (g->device->is_cpu && q->ne[1] < CPU_TILE_ROWS) v = widened(g, v);
     if (!g->device->is_cpu && k->type == GGML_TYPE_F32) {
         k = ggml_cast(g->ctx, k, GGML_TYPE_F16);
         v = ggml_cast(g->ctx, v, GGML_TYPE_F16);
