@@ -71,7 +71,7 @@ static motet_status subsample(motet_listener *l, int n_frames, int n_rows, motet
     motet_graph_key key = {.owner = s, .shape = {n_context + n_frames}};
     motet_graph *g = motet_graph_find(stage->device, &key);
     if (!g) {
-        MOTET_TRY(motet_graph_new(stage->device, 96, sizeof(subsampler_ports), stage->exact, &g, err));
+        MOTET_TRY(motet_graph_new(stage->device, 256, sizeof(subsampler_ports), stage->exact, &g, err));
         build_subsampler(g, s, n_context + n_frames);
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
