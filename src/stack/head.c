@@ -24,7 +24,7 @@ static motet_status run_block(const motet_head *head, const motet_row *rows, int
     motet_graph_key key = {.owner = head, .shape = {n_rows}};
     motet_graph *g = motet_graph_find(device, &key);
     if (!g) {
-        MOTET_TRY(motet_graph_new(device, 40, sizeof(head_ports), head->stage->exact, &g, err));
+        MOTET_TRY(motet_graph_new(device, 96, sizeof(head_ports), head->stage->exact, &g, err));
         build(g, head, n_rows);
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
