@@ -97,8 +97,8 @@ static bool has_weights(const char *cache, const hub_repo *repo)
 
 static bool has_tokenizer(const char *cache, const hub_repo *repo)
 {
-    /* Alone, it needs no chat template. */
-    if (repo->parts == HUB_TOKENIZER) return has(cache, repo, "snapshots", tokenizer_files[0]);
+    /* Alone or for InstructSAM, it needs no chat template. */
+    if (repo->parts == HUB_TOKENIZER || repo->segments) return has(cache, repo, "snapshots", tokenizer_files[0]);
     for (size_t i = 0; i < COUNT(tokenizer_files); i++)
         if (!has(cache, repo, "snapshots", tokenizer_files[i]) && !has(cache, repo, ".no_exist", tokenizer_files[i]))
             return false;

@@ -58,11 +58,13 @@ static char *licence_of(const hub_repo *repo, const json_t *info)
         const char *tag = json_string_value(json_array_get(tags, i));
         if (tag && !strncmp(tag, "license:", 8)) name = tag + 8;
     }
-    char *licence = format_text("%.80s", name ? name : "not stated");
+    char *licence = format_text("%.80s", name ? name : repo->segments ? "none declared" : "not stated");
     licence[strcspn(licence, "\t\n")] = '\0';
     if (repo->speaks || same_text(licence, "lfm1.0"))
         append_text(&licence,
                     " (LFM Open License v1.0: no commercial use at a yearly revenue of USD 10 million or more)");
+    if (repo->segments)
+        append_text(&licence, " (the checkpoint embeds SAM 3's weights, which are under the SAM License)");
     return licence;
 }
 

@@ -17,6 +17,7 @@ static const struct {
     {HUB_DEFAULT_TEXT_MODEL, "12fd25f77366fa6b3b4b768ec3050bf629380bac"},
     {HUB_DEFAULT_SPEECH_MODEL, "fcfae9027c00a6f3f872c48a841cfeb77e2b5a1c"},
     {"LiquidAI/LFM3-Audio-2B", "9d49701c372d6011d900f6abb40c6b296fb706dd"},
+    {HUB_DEFAULT_SEGMENT_MODEL, "238da6833641dbc63264db46a03899be3e7c9465"},
 };
 
 static const char default_speech_file[] = "LFM3-Audio-2B-Q8_0.gguf";
@@ -31,8 +32,10 @@ static const struct {
     {"chat_template.jinja", HUB_TOKENIZER},       {"gen_config.json", HUB_TOKENIZER},
     {"generation_config.json", HUB_WEIGHTS},      {"model.safetensors.index.json", HUB_WEIGHTS},
     {"model.safetensors", HUB_WEIGHTS},           {"model-*.safetensors", HUB_WEIGHTS},
-    {"processor_config.json", HUB_WEIGHTS},
+    {"processor_config.json", HUB_WEIGHTS},       {"preprocessor_config.json", HUB_WEIGHTS},
 };
+/* Motet writes InstructSAM's prompt itself. */
+static const char *const chat_files[] = {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
 
 bool hub_is_plain_path(const char *path)
 {
@@ -81,6 +84,7 @@ bool hub_repo_parse(const char *text, hub_repo *repo)
     }
     repo->revision = allocated(strdup(revision));
     repo->makes_songs = !file && !fnmatch("HeartMuLa/HeartMuLa-*", repo->id, 0);
+    repo->segments = !file && same_text(repo->id, HUB_DEFAULT_SEGMENT_MODEL);
     if (!file && same_text(repo->id, HUB_DEFAULT_SPEECH_MODEL)) repo->gguf = allocated(strdup(default_speech_file));
     const char *own_name = base_name(repo->gguf ? repo->gguf : repo->id);
     repo->speaks = !fnmatch("LFM3-Audio-*", own_name, FNM_CASEFOLD);
@@ -105,6 +109,8 @@ void hub_repo_configure(hub_repo *repo, const json_t *config)
     const char *type = repo->gguf ? NULL : member_text(config, "model_type");
     repo->makes_songs |= same_text(type, "heartmula");
     repo->speaks |= same_text(type, "lfm3_audio");
+    const char *class = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    repo->segments |= !repo->gguf && same_text(class, "InstructSAMForConditionalGeneration");
 }
 
 const char *hub_repo_speech_file(const hub_repo *repo, size_t index)
@@ -128,6 +134,10 @@ bool hub_repo_wants(const hub_repo *repo, const char *file_name)
         if (same_text(file_name, hub_repo_speech_file(repo, i))) return true;
     if (repo->gguf) return same_text(file_name, repo->gguf);
     if (!hub_is_plain_path(file_name)) return false;
+    for (size_t i = 0; repo->segments && i < COUNT(chat_files); i++)
+        if (same_text(file_name, chat_files[i])) return false;
+    /* Only a checkpoint whose SAM 3 is not of the published shape has this. */
+    if (repo->segments && same_text(file_name, "sam3/config.json")) return repo->parts & HUB_WEIGHTS;
     for (size_t i = 0; i < COUNT(wanted); i++)
         if (!fnmatch(wanted[i].pattern, file_name, FNM_PATHNAME)) return repo->parts & wanted[i].parts;
     return false;

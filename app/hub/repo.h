@@ -27,6 +27,7 @@ typedef struct {
     char commit[HUB_COMMIT_DIGITS + 1];
     bool makes_songs; /* A HeartMuLa language model, which needs a codec and a tokenizer. */
     bool speaks;      /* LFM3-Audio, whose codec is in its own repository. */
+    bool segments;    /* InstructSAM, whose weights include SAM 3's. */
 
     /* From the hub, if the cache was not enough. */
     bool is_main; /* The commit is the newest. */
