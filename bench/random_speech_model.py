@@ -3,13 +3,11 @@
 It is for measuring speed and memory where the published weights cannot be had. Its replies run to their budgets.
 """
 
-import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from random_weights import Tensor, biased, empty_folder, gain, grow_vocabulary, weight, write_checkpoint, write_json
+from random_weights import Tensor, biased, empty_folder, gain, grown_tokenizer, weight, write_checkpoint, write_json
 
 TEXT_VOCAB, FIRST_MARKER, CODEBOOKS, CODES = 128000, 124893, 12, 2017
 LAYER_TYPES = {"c": "conv", "a": "full_attention", "w": "sliding_attention"}
@@ -110,21 +108,10 @@ def codec() -> Iterator[Tensor]:
     yield from biased("decoder.lin", 1282, CODEC.width)
 
 
-def tokenizer() -> dict[str, Any]:
-    """The parity model's, grown to the published size."""
-    path = Path(__file__).resolve().parents[1] / "tests/parity/lfm3-audio/model/tokenizer.json"
-    contents: dict[str, Any] = json.loads(path.read_bytes())
-    for offset, token in enumerate(contents["added_tokens"]):
-        token["id"] = FIRST_MARKER + offset
-        contents["model"]["vocab"].pop(token["content"], None)
-    grow_vocabulary(contents, FIRST_MARKER)
-    return contents
-
-
 def main() -> None:
     folder = empty_folder(__doc__, [*model(), *codec()])
     rng = np.random.default_rng(0)
-    write_json(folder / "tokenizer.json", tokenizer())
+    write_json(folder / "tokenizer.json", grown_tokenizer("lfm3-audio", FIRST_MARKER))
     write_checkpoint(folder, CONFIG, model(), rng)
     write_checkpoint(folder / "audio_tokenizer", {"model_type": "liquid_codec"}, codec(), rng)
 

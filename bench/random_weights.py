@@ -112,6 +112,17 @@ def grow_vocabulary(contents: dict[str, Any], size: int) -> None:
             contents["model"]["merges"].append([entry[:-1], entry[-1]] if as_pairs else f"{entry[:-1]} {entry[-1]}")
 
 
+def grown_tokenizer(family: str, first_marker: int) -> dict[str, Any]:
+    """The family's parity tokenizer, with words up to the published id of its first marker."""
+    path = Path(__file__).resolve().parents[1] / f"tests/parity/{family}/model/tokenizer.json"
+    contents: dict[str, Any] = json.loads(path.read_bytes())
+    for offset, token in enumerate(contents["added_tokens"]):
+        token["id"] = first_marker + offset
+        contents["model"]["vocab"].pop(token["content"], None)
+    grow_vocabulary(contents, first_marker)
+    return contents
+
+
 def empty_folder(description: str, tensors: Iterable[Tensor]) -> Path:
     """The folder that the command line names, once it is known to have room."""
     parser = argparse.ArgumentParser(description=description)

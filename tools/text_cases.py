@@ -187,11 +187,17 @@ def write_variant(llama_cpp: Path, name: str, seed: int) -> None:
         write_case(f"{name}-gguf-{gguf_type}", path, model, tokenizer, raw=gguf_type == "q8_0")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def find_llama_cpp(description: str) -> Path:
+    """The folder that the command line names, whose modules can then be imported."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("llama_cpp", type=Path, help="llama.cpp's source folder")
-    llama_cpp = parser.parse_args().llama_cpp
+    llama_cpp: Path = parser.parse_args().llama_cpp
     sys.path[:0] = [str(llama_cpp), str(llama_cpp / "gguf-py")]
+    return llama_cpp
+
+
+def main() -> None:
+    llama_cpp = find_llama_cpp(__doc__)
     torch.set_grad_enabled(False)
     for name in VARIANTS:
         for seed in range(100):

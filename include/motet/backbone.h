@@ -3,6 +3,7 @@
  *   Family      Stacks              Tables                             Heads
  *   heartmula   backbone, depth     text, audio, unconditional         audio (by codebook), style
  *   lfm3-audio  backbone, depth     text, audio, depth.mask, depth.K   text, audio (by codebook), depth
+ *   instructsam backbone            text, queries                      text
  *   text        backbone            text                               text
  */
 #ifndef MOTET_BACKBONE_H
@@ -28,8 +29,8 @@ MOTET_API const motet_tokenizer *motet_model_tokenizer(const motet_model *model)
 MOTET_API motet_status motet_model_stack(motet_model *model, const char *name, motet_stack **stack, motet_error *err);
 
 /* Looks up `n_rows` embeddings, each backbone.input_width long. "text" takes one id for each row, and "unconditional"
- * the id 0. "audio" takes a frame, one code for each codebook, and sums them; a code of -1 is left out. The rows of
- * "depth.mask" (id 0) and "depth.K" (codebook K's codes) are depth.width long instead. */
+ * the id 0. "audio" takes a frame, one code for each codebook, and sums them; a code of -1 is left out. "queries" takes
+ * a slot's number. The rows of "depth.mask" (id 0) and "depth.K" (codebook K's codes) are depth.width long instead. */
 MOTET_API motet_status motet_model_embed(motet_model *model, const char *table, const int32_t *ids, size_t n_rows,
                                          float *rows, motet_error *err);
 /* Embeds a prompt in which "<|audio|>" stands for the next of `given_rows`, and "<|audio_out|>" for the next of
@@ -40,6 +41,10 @@ MOTET_API motet_status motet_model_embed_prompt(motet_model *model, const int32_
 /* A clip of mono samples at input_hz as the backbone's rows, one for each 80 ms. *rows is yours. */
 MOTET_API motet_status motet_model_encode_audio(motet_model *model, const float *samples, size_t n_samples,
                                                 float **rows, size_t *n_rows, motet_error *err);
+/* An image as the backbone's rows, and for each its image_additions rows of motet_row.additions. Both are borrowed
+ * until the image is freed. */
+MOTET_API motet_status motet_image_encode(motet_image *image, const float **rows, const float **additions,
+                                          size_t *n_rows, motet_error *err);
 /* Applies a head to `n_rows` rows. "text" gives text_vocab logits for a backbone state. "audio" gives codebook
  * `index`'s audio_vocab logits for the depth state at that position; but HeartMuLa's index 0 takes a backbone state.
  * "style" turns style_width values into the prompt's style row. "depth" turns a backbone state into a depth row for

@@ -159,7 +159,7 @@ typedef struct {
     int n_channels, rate_hz;
     const char *stage;  /* "prompt", "compose", "render", "write", "listen", "speak", "look" or "segment". Stages may
                            alternate. */
-    const char *unit;   /* "rows", "s" (of audio, over all takes), "tokens", "characters" or "%". */
+    const char *unit;   /* "rows", "s" (of audio, over all takes), "tokens", "characters", "phrases" or "%". */
     double done, total; /* Until a take stops, its total is the most that it may come to; 0 if that is unknown. */
     /* "end" (the model chose to), "limit" (the length allowed), "replay" (the record's end), "interrupted", or "empty"
      * (a turn with nothing to answer). */

@@ -39,6 +39,15 @@ tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const
     return norm->bias ? ggml_add(g->ctx, x, norm->bias) : x;
 }
 
+tensor *motet_op_gelu(motet_graph *g, bool is_tanh, tensor *x)
+{
+    if (g->kernels) return motet_custom_gelu(g, is_tanh, x);
+    if (!is_tanh) return ggml_gelu_erf(g->ctx, x);
+    if (!g->exact) return ggml_gelu(g->ctx, x); /* On the CPU, a table of 16-bit values. */
+    tensor *slope = ggml_scale_bias(g->ctx, ggml_sqr(g->ctx, x), MOTET_GELU_SLOPE * MOTET_GELU_CUBIC, MOTET_GELU_SLOPE);
+    return ggml_mul(g->ctx, x, ggml_sigmoid(g->ctx, ggml_mul(g->ctx, x, slope)));
+}
+
 tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y)
 {
     if (g->kernels && gain) return motet_custom_gate(g, x, gain, y);
@@ -104,7 +113,8 @@ static tensor *attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor
 {
     float scale = 1 / sqrtf((float)q->ne[0]);
     tensor *by_head = swap_middle_axes(g, q);
-    tensor *y = g->exact ? NULL : flash_attention(g, by_head, k, v, mask, scale);
+    bool is_bias = mask && mask->type == GGML_TYPE_F32; /* Flash attention takes only F16. */
+    tensor *y = g->exact || is_bias ? NULL : flash_attention(g, by_head, k, v, mask, scale);
     if (!y) {
         tensor *weights = ggml_soft_max_ext(g->ctx, product(g, k, by_head), mask, scale, 0);
         y = product(g, ggml_cont(g->ctx, ggml_transpose(g->ctx, v)), weights);
@@ -118,6 +128,11 @@ tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v)
     k = swap_middle_axes(g, k);
     v = swap_middle_axes(g, v);
     return g->kernels ? motet_custom_attend(g, q, k, v, NULL) : attention(g, q, k, v, NULL);
+}
+
+tensor *motet_op_attend_biased(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *bias)
+{
+    return attention(g, q, swap_middle_axes(g, k), swap_middle_axes(g, v), bias);
 }
 
 static tensor *first_cells(motet_graph *g, tensor *pool, int64_t n_cells)

@@ -23,6 +23,9 @@ typedef enum { MOTET_NORM_RMS, MOTET_NORM_LAYER } motet_norm_kind;
 /* Over the first axis. */
 tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x);
 
+/* GELU, or its approximation by tanh. */
+tensor *motet_op_gelu(motet_graph *g, bool is_tanh, tensor *x);
+
 /* x + gain * y. gain is [width], or NULL for 1. */
 tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y);
 
@@ -44,6 +47,8 @@ void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader);
 /* Every query sees every key of its batch, at scale 1/sqrt(head_dim).
  * q: [head_dim, heads, T, B]; k, v: [head_dim, kv_heads, S, B] -> [head_dim * heads, T, B] */
 tensor *motet_op_attend(motet_graph *g, tensor *q, tensor *k, tensor *v);
+/* Likewise, with `bias`, [S, T, heads], added to the scaled scores. It suits few queries. */
+tensor *motet_op_attend_biased(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *bias);
 
 /* Which cells each row may see. A graph with kernels has reaches and pages; any other has the mask. */
 typedef struct {

@@ -12,6 +12,7 @@ typedef struct {
     int n_taps, dilation;
     motet_norm_kind norm_kind;
     float epsilon;
+    bool is_tanh;
 } settings;
 
 /* Sources may be NULL. */
@@ -167,6 +168,19 @@ tensor *motet_custom_norm(motet_graph *g, motet_norm_kind kind, float epsilon, c
 {
     tensor *sources[] = {contiguous(g, x), norm->gain, norm->bias};
     return custom_node(g, compute_norm, (settings){.norm_kind = kind, .epsilon = epsilon}, x->ne, sources, 3);
+}
+
+static void compute_gelu(tensor *y, int thread, int n_threads, void *user)
+{
+    const settings *s = user;
+    motet_span rows = motet_span_of(ggml_nrows(y), thread, n_threads);
+    for (int row = rows.first; row < rows.end; row++)
+        s->kernels->gelu(row_of(y, row), row_of(y->src[0], row), (int)y->ne[0], s->is_tanh);
+}
+
+tensor *motet_custom_gelu(motet_graph *g, bool is_tanh, tensor *x)
+{
+    return custom_node(g, compute_gelu, (settings){.is_tanh = is_tanh}, x->ne, (tensor *[]){contiguous(g, x)}, 1);
 }
 
 static void compute_gate(tensor *y, int thread, int n_threads, void *user)

@@ -46,14 +46,15 @@ static motet_status choose_cases(const char *names, measurement *list, size_t *c
 }
 
 /* One slice, or else all that are left. */
-static motet_status run(motet_job *job, bool to_the_end, motet_error *err)
+static motet_status run(motet_job *job, const motet_bench_case *what, bool to_the_end, motet_error *err)
 {
+    int reached = what->milestone ? what->milestone(job) : 0;
     do {
         motet_engine_step(job->model->engine, err);
         for (const motet_event *event; (event = motet_job_next(job));)
             if (event->kind == MOTET_EVENT_DONE)
                 return MOTET_FAIL(err, event->status || to_the_end ? event->status : MOTET_FAILED, "%s", event->text);
-    } while (to_the_end);
+    } while (to_the_end || (what->milestone && what->milestone(job) == reached));
     return MOTET_OK;
 }
 
@@ -63,11 +64,11 @@ static motet_status time_once(motet_model *model, const motet_params *params, co
 {
     if (what->job_units || !*job) {
         motet_job_free(*job);
-        MOTET_TRY(motet_job_new(model, what->task, params, what, job, err));
-        for (int i = 0; i < what->n_setup_slices; i++) MOTET_TRY(run(*job, false, err));
+        MOTET_TRY(motet_job_new(model, what->task, params, NULL, what, job, err));
+        for (int i = 0; i < what->n_setup_slices; i++) MOTET_TRY(run(*job, what, false, err));
     }
     double start = motet_os_seconds();
-    MOTET_TRY(run(*job, what->job_units, err));
+    MOTET_TRY(run(*job, what, what->job_units && !what->milestone, err));
     *seconds = motet_os_seconds() - start;
     return MOTET_OK;
 }

@@ -33,7 +33,7 @@ motet_status motet_model_invent(motet_engine *engine, const motet_family *family
                                 const motet_params *settings, motet_model **model, motet_error *err);
 
 /* Starts and queues a job. `params` are copied. */
-motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params,
+motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params, motet_image *image,
                            const motet_bench_case *bench, motet_job **job, motet_error *err);
 /* With MOTET_OK, or with a failure whose message is in job->error. */
 void motet_job_end(motet_job *job, motet_status status);

@@ -47,6 +47,7 @@ struct motet_job {
     uint64_t seed;
     motet_trace *trace;
     motet_source *replay;
+    motet_image *image; /* The caller's, but a benchmark's own. */
     void *state;
     motet_request request;
     const int *bench_args; /* NULL unless it is a benchmark. */
@@ -66,7 +67,7 @@ struct motet_job {
     motet_error error;
 };
 
-/* Queues a copy of the event, with its text, codes or samples. */
+/* Queues a copy of the event, with its text, codes, samples or mask. */
 void motet_job_emit(motet_job *job, motet_event event);
 void motet_job_progress(motet_job *job, const char *stage, double done, double total, const char *unit);
 void motet_job_notice(motet_job *job, const char *format, ...) MOTET_PRINTF(2);
@@ -117,6 +118,13 @@ const char *motet_codec_weights(const motet_params *settings);
 /* One row of a table that sums over `n_ids`; an id of -1 is left out. Fails if one is outside the table. */
 motet_status motet_embed(const motet_table *table, const int32_t *ids, int n_ids, float *row, motet_error *err);
 
+struct motet_image {
+    motet_model *model;
+    int width, height;
+    char *description;
+    void *state; /* The family's own struct. */
+};
+
 /* ---- Families ---- */
 
 enum { MOTET_FAMILY_TASKS = 4 };
@@ -140,10 +148,17 @@ struct motet_family {
                                  size_t *n_rows, motet_error *err);
     const char *row_placeholder, *frame_placeholder;
 
+    /* For a family that looks. `new_image` makes the state and the description, and computes nothing. */
+    motet_status (*new_image)(motet_image *image, const uint8_t *pixels, const motet_params *settings,
+                              motet_error *err);
+    motet_status (*image_rows)(motet_image *image, const float **rows, const float **additions, size_t *n_rows,
+                               motet_error *err);
+    void (*free_image)(motet_image *image);
+
     struct {
         const char *key, *json;
     } published[4];                     /* The configs of the model that is benchmarked. */
     const motet_bench_case *benchmarks; /* Ends with a NULL name. */
 };
 
-extern const motet_family motet_heartmula_family, motet_lfm3_family, motet_text_family;
+extern const motet_family motet_heartmula_family, motet_lfm3_family, motet_instructsam_family, motet_text_family;

@@ -14,13 +14,14 @@ static motet_status begin(motet_job *job, const motet_params *params, motet_erro
     return motet_trace_new(motet_params_get(params, "trace"), &job->trace, err);
 }
 
-motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params,
+motet_status motet_job_new(motet_model *model, const motet_task *task, const motet_params *params, motet_image *image,
                            const motet_bench_case *bench, motet_job **job, motet_error *err)
 {
     motet_job *made = *job = motet_alloc(1, sizeof *made);
     if (!made) return MOTET_OUT_OF_MEMORY(err);
     made->model = model;
     made->task = task;
+    made->image = image;
     made->bench_args = bench ? bench->args : NULL;
     motet_job **end = &model->engine->jobs;
     while (*end) end = &(*end)->next;
@@ -34,12 +35,23 @@ motet_status motet_job_new(motet_model *model, const motet_task *task, const mot
     return status;
 }
 
-motet_status motet_job_start(motet_model *model, const motet_params *params, motet_job **job, motet_error *err)
+static motet_status start_task(motet_model *model, motet_image *image, const motet_params *params, motet_job **job,
+                               motet_error *err)
 {
     *job = NULL;
     const motet_task *task;
     MOTET_TRY(motet_family_task(model->family, motet_params_task(params), model->path, &task, err));
-    return motet_job_new(model, task, params, NULL, job, err);
+    return motet_job_new(model, task, params, image, NULL, job, err);
+}
+
+motet_status motet_job_start(motet_model *model, const motet_params *params, motet_job **job, motet_error *err)
+{
+    return start_task(model, NULL, params, job, err);
+}
+
+motet_status motet_job_start_on(motet_image *image, const motet_params *params, motet_job **job, motet_error *err)
+{
+    return start_task(image->model, image, params, job, err);
 }
 
 void motet_job_end(motet_job *job, motet_status status)
@@ -70,18 +82,27 @@ void motet_job_free(motet_job *job)
     motet_job **link = &job->model->engine->jobs;
     while (*link != job) link = &(*link)->next;
     *link = job->next;
+    if (job->bench_args) motet_image_free(job->image);
     motet_params_free(job->params);
     motet_free(job->events.items);
     motet_free(job->payloads.items);
     motet_free(job);
 }
 
+static const void *payload_of(const motet_event *event, size_t *n_bytes)
+{
+    *n_bytes = event->text   ? strlen(event->text) + 1
+               : event->mask ? (size_t)event->width * event->height
+                             : event->n_frames * event->n_channels * sizeof(float);
+    if (event->text) return event->text;
+    if (event->mask) return event->mask;
+    return event->codes ? (const void *)event->codes : event->samples;
+}
+
 void motet_job_emit(motet_job *job, motet_event event)
 {
-    const void *payload = event.text    ? (const void *)event.text
-                          : event.codes ? (const void *)event.codes
-                                        : event.samples;
-    size_t n_bytes = event.text ? strlen(event.text) + 1 : event.n_frames * event.n_channels * sizeof(float);
+    size_t n_bytes;
+    const void *payload = payload_of(&event, &n_bytes);
     size_t padded = GGML_PAD(n_bytes, sizeof(float));
     motet_queued_event queued = {event, job->payloads.count};
     if (!MOTET_RESERVE(job->payloads, padded) || !MOTET_PUSH(job->events, queued)) {
@@ -119,6 +140,7 @@ const motet_event *motet_job_next(motet_job *job)
     motet_event *event = &queued->event;
     if (event->text) event->text = job->payloads.items + queued->payload_at;
     if (event->codes) event->codes = (const int32_t *)(job->payloads.items + queued->payload_at);
+    if (event->mask) event->mask = (const uint8_t *)(job->payloads.items + queued->payload_at);
     if (event->samples) event->samples = (const float *)(job->payloads.items + queued->payload_at);
     return event;
 }

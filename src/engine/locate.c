@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_lfm3_family, &motet_text_family, NULL};
+const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_lfm3_family, &motet_instructsam_family,
+                                              &motet_text_family, NULL};
 
 /* Beside the code in a build folder; one up from bin/ or lib/ when it is installed. */
 static char *find_miniature(void)
@@ -72,10 +73,10 @@ static motet_status identify(motet_source *source, const motet_family **family, 
                               source->path);
         motet_source_add_shards(source, source->path, "", NULL);
     }
-    return MOTET_FAIL(
-        err, MOTET_BAD_MODEL,
-        "%s is a model of another family (\"%s\"; first tensor: %s); Motet runs HeartMuLa, LFM3-Audio, Llama and Qwen3",
-        source->path, type, source->tensors.count ? source->tensors.items[0].name : "none");
+    return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                      "%s is a model of another family (\"%s\"; first tensor: %s); Motet runs HeartMuLa, LFM3-Audio, "
+                      "InstructSAM, Llama and Qwen3",
+                      source->path, type, source->tensors.count ? source->tensors.items[0].name : "none");
 }
 
 motet_status motet_family_task(const motet_family *family, const char *name, const char *path, const motet_task **task,

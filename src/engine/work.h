@@ -20,7 +20,15 @@ struct motet_bench_case {
     int job_units; /* unless this is set: a timing is then a whole job, and `seconds` is per unit. */
     int args[2];   /* The job's bench_args. */
     motet_work (*count)(const motet_job *job);
+    int (*milestone)(const motet_job *job); /* If it is set, all up to its next change counts as one slice. */
 };
+
+/* A tokenizer.json by which a prompt has a token for each a, e and space: about as many as a real one gives. */
+#define MOTET_BENCH_TOKENIZER(markers)                                                                                 \
+    "{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false}, "                                     \
+    "\"model\": {\"type\": \"BPE\", \"vocab\": {\"a\": 0, \"e\": 1, \"\\u0120\": 2}, \"merges\": []}, "                \
+    "\"added_tokens\": [" markers "]}"
+#define MOTET_BENCH_MARKER(id, name) "{\"id\": " #id ", \"content\": \"" name "\", \"special\": true}"
 
 void motet_work_add_head(motet_work *work, const motet_head *head, int n_rows);
 /* A pass of `n_rows`, from `n_sequences` whose caches hold `n_positions` on average. */

@@ -128,11 +128,16 @@ typedef struct motet_kernels {
     /* RMS norm, or layer norm if `is_centred`. gain and bias may be NULL. */
     void (*norm)(float *y, const float *x, int width, bool is_centred, float epsilon, const float *gain,
                  const float *bias);
+    void (*gelu)(float *y, const float *x, int width, bool is_tanh);
     /* y = x + gain * branch */
     void (*gate)(float *y, const float *x, const float *gain, const float *branch, int width);
     /* The XOR of the 32-bit words of n_streams runs that lie end to end, read side by side. Each is whole lines. */
     uint32_t (*read)(const void *data, size_t stream_bytes, int n_streams, bool prefetch);
 } motet_kernels;
+
+/* GELU by tanh is x * sigmoid(SLOPE * (x + CUBIC * x^3)). */
+#define MOTET_GELU_SLOPE 1.5957691f
+#define MOTET_GELU_CUBIC 0.044715f
 
 enum { MOTET_LINE_BYTES = 64 };
 

@@ -166,6 +166,13 @@ static void norm(float *y, const float *x, int width, bool is_centred, float eps
         y[i] = (float)((x[i] - mean) / sqrt(power + epsilon)) * (gain ? gain[i] : 1) + (bias ? bias[i] : 0);
 }
 
+static void gelu(float *y, const float *x, int width, bool is_tanh)
+{
+    for (int i = 0; i < width; i++)
+        y[i] = is_tanh ? x[i] / (1 + expf(-MOTET_GELU_SLOPE * x[i] * (1 + MOTET_GELU_CUBIC * x[i] * x[i])))
+                       : x[i] * erfcf(-x[i] * (float)M_SQRT1_2) / 2;
+}
+
 static void gate(float *y, const float *x, const float *gain, const float *branch, int width)
 {
     for (int i = 0; i < width; i++) y[i] = x[i] + gain[i] * branch[i];
@@ -232,6 +239,7 @@ void motet_use_plain(motet_kernels *k)
     k->mix = mix;
     k->soften = soften;
     k->norm = norm;
+    k->gelu = gelu;
     k->gate = gate;
     k->read = read_streams;
 }

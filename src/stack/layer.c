@@ -17,13 +17,21 @@ static tensor *heads(motet_graph *g, const motet_stack *stack, const motet_linea
     return ggml_reshape_4d(g->ctx, y, stack->head_dim, y->ne[0] / stack->head_dim, x->ne[1], x->ne[2]);
 }
 
-static tensor *rotate(motet_graph *g, const motet_stack *stack, const motet_rope *rope, tensor *positions, tensor *x)
+static tensor *turn(motet_graph *g, const motet_rope *rope, tensor *positions, tensor *factors, tensor *x)
 {
-    if (rope->pairs == MOTET_ROPE_NONE) return x;
     if (positions->ne[0] > x->ne[2]) positions = ggml_view_1d(g->ctx, positions, x->ne[2], 0);
     int mode = rope->pairs == MOTET_ROPE_HALVES ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
-    tensor *factors = rope->is_scaled ? stack->rope_factors : NULL;
-    return ggml_rope_ext(g->ctx, x, positions, factors, (int)x->ne[0], mode, 0, rope->base, 1, 0, 1, 0, 0);
+    float scale = rope->slowing ? 1 / rope->slowing : 1;
+    return ggml_rope_ext(g->ctx, x, positions, factors, (int)x->ne[0], mode, 0, rope->base, scale, 0, 1, 0, 0);
+}
+
+static tensor *rotate(motet_graph *g, const motet_stack *stack, const motet_rope *rope, const motet_layer_inputs *in,
+                      tensor *x)
+{
+    if (rope->pairs == MOTET_ROPE_NONE) return x;
+    if (!in->second_positions) return turn(g, rope, in->positions, rope->is_scaled ? stack->rope_factors : NULL, x);
+    x = turn(g, rope, in->positions, stack->axis_factors[0], x);
+    return turn(g, rope, in->second_positions, stack->axis_factors[1], x);
 }
 
 /* Readers take what this returns: that edge is what orders them after the write. The slots are input data, so one
@@ -38,13 +46,14 @@ static tensor *remember(motet_graph *g, tensor *plane, tensor *slots, tensor *ro
 static tensor *self_attend(motet_graph *g, const motet_stack *stack, const motet_layer *layer,
                            const motet_layer_inputs *in, tensor *x)
 {
-    tensor *k = norm_if_present(g, stack, &layer->k_norm, heads(g, stack, &layer->attention.k, x));
     tensor *v = heads(g, stack, &layer->attention.v, x);
+    if (in->query_offsets) x = ggml_add(g->ctx, x, in->query_offsets);
+    tensor *k = norm_if_present(g, stack, &layer->k_norm, heads(g, stack, &layer->attention.k, x));
     if (in->pool && in->positions->ne[0] > x->ne[1]) {
         k = ggml_repeat_4d(g->ctx, k, k->ne[0], k->ne[1], in->positions->ne[0], 1);
         v = ggml_repeat(g->ctx, v, k);
     }
-    k = rotate(g, stack, &layer->rope, in->positions, k);
+    k = rotate(g, stack, &layer->rope, in, k);
     if (in->pool) {
         k = remember(g, in->planes[0], in->pool->slots, ggml_permute(g->ctx, k, 0, 2, 1, 3));
         v = remember(g, in->planes[1], in->pool->slots, ggml_permute(g->ctx, v, 0, 2, 1, 3));
@@ -52,7 +61,7 @@ static tensor *self_attend(motet_graph *g, const motet_stack *stack, const motet
     if (in->cache_only) return NULL;
 
     tensor *q = norm_if_present(g, stack, &layer->q_norm, heads(g, stack, &layer->attention.q, x));
-    q = rotate(g, stack, &layer->rope, in->positions, q);
+    q = rotate(g, stack, &layer->rope, in, q);
     tensor *y = in->pool ? motet_op_attend_pool(g, q, k, v, &in->pool->visibility) : motet_op_attend(g, q, k, v);
     if (!layer->head_gate.weight) return y;
     tensor *gate = ggml_sigmoid(g->ctx, motet_op_linear(g, &layer->head_gate, x));
@@ -92,6 +101,8 @@ tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate
                  [MOTET_GELU_TANH] = {GGML_UNARY_OP_GELU, GGML_GLU_OP_GEGLU},
                  [MOTET_RELU] = {GGML_UNARY_OP_RELU, GGML_GLU_OP_REGLU}};
     if (activation == MOTET_NO_ACTIVATION) return gate ? ggml_mul(g->ctx, gate, x) : x;
+    if (!gate && (activation == MOTET_GELU || activation == MOTET_GELU_TANH))
+        return motet_op_gelu(g, activation == MOTET_GELU_TANH, x);
     return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated)
                 : ggml_unary(g->ctx, x, forms[activation].plain);
 }

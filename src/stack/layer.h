@@ -11,8 +11,10 @@ typedef struct {
 } motet_pool_inputs;
 
 typedef struct {
-    tensor *positions; /* I32 [T]. With a cache it may be longer: one row then fills that many slots. */
-    tensor *memory;    /* [any width, S, B], for layers that cross-attend */
+    tensor *positions;        /* I32 [T]. With a cache it may be longer: one row then fills that many slots. */
+    tensor *second_positions; /* For an image's other axis, or NULL. */
+    tensor *query_offsets;    /* [width, T]: added to what queries and keys are made from, or NULL. */
+    tensor *memory;           /* [any width, S, B], for layers that cross-attend */
 
     /* Without these the layer keeps nothing, and every row sees all T of its batch. With them, B is 1. */
     const motet_pool_inputs *pool;

@@ -21,47 +21,79 @@ bool motet_stack_plan(motet_stack *stack, motet_plan *plan, const motet_layer *l
     return stack->layers;
 }
 
+typedef struct {
+    char text[128];
+} full_name;
+
+static full_name with_suffix(const char *name, const char *suffix)
+{
+    full_name full;
+    snprintf(full.text, sizeof full.text, "%s.%s", name, suffix);
+    return full;
+}
+
+void motet_bias_plan(tensor **bias, motet_plan *plan, const char *name, const char *theirs, int width)
+{
+    motet_plan_vector(plan, bias, with_suffix(name, "bias").text, with_suffix(theirs, "bias").text, width);
+}
+
 void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
                        int n_out, motet_precision precision)
 {
     if (!theirs) return;
-    char our_bias[GGML_MAX_NAME], their_name[128];
-    snprintf(their_name, sizeof their_name, "%s.weight", theirs);
-    motet_plan_matrix(plan, &linear->weight, name, their_name, n_in, n_out, precision);
-    snprintf(our_bias, sizeof our_bias, "%s.bias", name);
-    snprintf(their_name, sizeof their_name, "%s.bias", theirs);
-    if (motet_plan_peek(plan, our_bias, their_name))
-        motet_plan_vector(plan, &linear->bias, our_bias, their_name, n_out);
+    motet_plan_matrix(plan, &linear->weight, name, with_suffix(theirs, "weight").text, n_in, n_out, precision);
+    if (motet_plan_peek(plan, with_suffix(name, "bias").text, with_suffix(theirs, "bias").text))
+        motet_bias_plan(&linear->bias, plan, name, theirs, n_out);
 }
 
-static void plan_norm(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
+void motet_affine_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
+                       int n_out, motet_precision precision)
+{
+    if (!theirs) return;
+    motet_plan_matrix(plan, &linear->weight, name, with_suffix(theirs, "weight").text, n_in, n_out, precision);
+    motet_bias_plan(&linear->bias, plan, name, theirs, n_out);
+}
+
+void motet_layer_norm_plan(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
+{
+    if (!theirs) return;
+    motet_plan_vector(plan, &norm->gain, name, with_suffix(theirs, "weight").text, width);
+    motet_bias_plan(&norm->bias, plan, name, theirs, width);
+}
+
+static void plan_gain(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
 {
     if (theirs) motet_plan_vector(plan, &norm->gain, name, theirs, width);
 }
+
+typedef void (*norm_planner)(motet_norm *, motet_plan *, const char *, const char *, int);
+typedef void (*linear_planner)(motet_linear *, motet_plan *, const char *, const char *, int, int, motet_precision);
 
 void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *plan, const motet_layer_names *names)
 {
     int width = stack->width, all_heads = stack->n_heads * stack->head_dim;
     int kv_heads = stack->n_kv_heads * stack->head_dim;
+    norm_planner plan_norm = stack->has_biases ? motet_layer_norm_plan : plan_gain;
+    linear_planner plan_linear = stack->has_biases ? motet_affine_plan : motet_linear_plan;
     plan_norm(&layer->mixer_norm, plan, "mixer_norm", names->mixer_norm, width);
     if (layer->mixer == MOTET_MIXER_ATTENTION) {
-        motet_linear_plan(&layer->attention.q, plan, "q", names->q, width, all_heads, stack->precision);
-        motet_linear_plan(&layer->attention.k, plan, "k", names->k, width, kv_heads, stack->precision);
-        motet_linear_plan(&layer->attention.v, plan, "v", names->v, width, kv_heads, stack->precision);
+        plan_linear(&layer->attention.q, plan, "q", names->q, width, all_heads, stack->precision);
+        plan_linear(&layer->attention.k, plan, "k", names->k, width, kv_heads, stack->precision);
+        plan_linear(&layer->attention.v, plan, "v", names->v, width, kv_heads, stack->precision);
         plan_norm(&layer->q_norm, plan, "q_norm", names->q_norm, stack->head_dim);
         plan_norm(&layer->k_norm, plan, "k_norm", names->k_norm, stack->head_dim);
-        motet_linear_plan(&layer->head_gate, plan, "head_gate", names->head_gate, width, stack->n_heads, MOTET_8_BITS);
-        motet_linear_plan(&layer->attention.out, plan, "out", names->out, all_heads, width, stack->precision);
+        plan_linear(&layer->head_gate, plan, "head_gate", names->head_gate, width, stack->n_heads, MOTET_8_BITS);
+        plan_linear(&layer->attention.out, plan, "out", names->out, all_heads, width, stack->precision);
     } else {
-        motet_linear_plan(&layer->conv_in, plan, "conv_in", names->conv_in, width, 3 * width, stack->precision);
+        plan_linear(&layer->conv_in, plan, "conv_in", names->conv_in, width, 3 * width, stack->precision);
         motet_plan_matrix(plan, &layer->conv_taps, "conv_taps", names->conv_taps, layer->window, width, MOTET_32_BITS);
-        motet_linear_plan(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, stack->precision);
+        plan_linear(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, stack->precision);
     }
     plan_norm(&layer->mixer_post_norm, plan, "mixer_post_norm", names->mixer_post_norm, width);
     plan_norm(&layer->ffn_norm, plan, "ffn_norm", names->ffn_norm, width);
-    motet_linear_plan(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, stack->precision);
-    motet_linear_plan(&layer->up, plan, "up", names->up, width, stack->ffn_width, stack->precision);
-    motet_linear_plan(&layer->down, plan, "down", names->down, stack->ffn_width, width, stack->precision);
+    plan_linear(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, stack->precision);
+    plan_linear(&layer->up, plan, "up", names->up, width, stack->ffn_width, stack->precision);
+    plan_linear(&layer->down, plan, "down", names->down, stack->ffn_width, width, stack->precision);
     plan_norm(&layer->ffn_post_norm, plan, "ffn_post_norm", names->ffn_post_norm, width);
 }
 

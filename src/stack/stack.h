@@ -21,6 +21,7 @@ typedef struct {
     motet_rope_pairs pairs;
     float base;
     bool is_scaled; /* By the stack's rope_factors. */
+    float slowing;  /* Divides the positions, unless it is 0. */
 } motet_rope;
 
 typedef struct {
@@ -80,8 +81,10 @@ struct motet_stack {
     float epsilon;
     motet_activation activation;
     motet_precision precision; /* The lowest for its matrices. */
+    bool has_biases;           /* Every matrix and norm of its layers must have one. */
     motet_layer *layers;
-    tensor *rope_factors; /* [head_dim / 2]: divides each frequency */
+    tensor *rope_factors;    /* [head_dim / 2]: divides each frequency */
+    tensor *axis_factors[2]; /* Likewise, for an image's two positions in turn. */
     motet_norm final_norm;
     motet_head input; /* If it has a weight, the public API applies it to each embedding first. */
 
@@ -90,7 +93,8 @@ struct motet_stack {
     struct motet_pass_scratch *scratch;
 };
 
-/* A source's names for the tensors of a layer, less ".weight" on matrices. NULL for the parts that it lacks. */
+/* A source's names for the tensors of a layer, less ".weight" on matrices and on norms with biases. NULL for the parts
+ * that it lacks. */
 typedef struct {
     const char *mixer_norm, *mixer_post_norm, *q, *k, *v, *out, *q_norm, *k_norm, *head_gate;
     const char *conv_in, *conv_taps, *conv_out;
@@ -104,6 +108,12 @@ void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *
 /* NAME and THEIRS.weight; NAME.bias and THEIRS.bias if the source has it. */
 void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
                        int n_out, motet_precision precision);
+/* Likewise, with a bias that must be there. */
+void motet_affine_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
+                       int n_out, motet_precision precision);
+void motet_layer_norm_plan(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width);
+/* NAME.bias and THEIRS.bias alone. */
+void motet_bias_plan(tensor **bias, motet_plan *plan, const char *name, const char *theirs, int width);
 
 /* Slows RoPE's low frequencies as Llama 3 does. With both bands infinite, it slows them all alike. */
 typedef struct {

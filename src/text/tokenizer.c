@@ -217,3 +217,11 @@ motet_status motet_tokenize(const motet_tokenizer *t, const char *text, size_t n
     *n_ids = list.count;
     return status;
 }
+
+bool motet_text_append_token(motet_text *text, const motet_tokenizer *tokenizer, int32_t id)
+{
+    size_t n_bytes = 0;
+    const char *bytes =
+        id < 0 || motet_token_is_marker(tokenizer, id) ? "" : motet_token_bytes(tokenizer, id, &n_bytes);
+    return motet_text_append(text, bytes, n_bytes);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "text/unicode.h"
 
 struct gguf_context;
 
@@ -22,5 +23,7 @@ int32_t motet_tokenizer_size(const motet_tokenizer *tokenizer);
 /* The id of an added token, special or not, or -1. */
 int32_t motet_token_named(const motet_tokenizer *tokenizer, const char *name);
 bool motet_token_is_marker(const motet_tokenizer *tokenizer, int32_t id);
+/* Markers, and an id of -1, add nothing. False if memory is short. */
+bool motet_text_append_token(motet_text *text, const motet_tokenizer *tokenizer, int32_t id);
 /* The token that the tokenizer itself would put before a text, or -1. */
 int32_t motet_tokenizer_opening(const motet_tokenizer *tokenizer);

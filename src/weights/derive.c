@@ -55,3 +55,10 @@ motet_status motet_make_repeated(const motet_recipe *recipe, motet_device *cpu, 
         MOTET_TRY(motet_stored_read(stored, 0, stored->n_values, values + at, err));
     return MOTET_OK;
 }
+
+motet_status motet_make_share(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err)
+{
+    (void)cpu;
+    int64_t count = recipe->width * recipe->n_rows;
+    return motet_stored_read(recipe->inputs[0], (int64_t)recipe->args[0] * count, count, values, err);
+}

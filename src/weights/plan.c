@@ -111,7 +111,8 @@ void motet_plan_expect(motet_plan *plan, const char *theirs)
     if (plan->status == MOTET_OK && !plan->invented && !is_ours(plan)) find_needed(plan, plan->their_scope, theirs);
 }
 
-static void take(motet_plan *plan, motet_recipe *recipe, const char *scope, const char *name, const int64_t shape[3])
+static void take(motet_plan *plan, motet_recipe *recipe, const char *scope, const char *name, const int64_t *shape,
+                 int n_dims)
 {
     if (plan->status != MOTET_OK || plan->invented || recipe == &plan->spare) return;
     motet_stored *stored = find_needed(plan, scope, name);
@@ -120,20 +121,26 @@ static void take(motet_plan *plan, motet_recipe *recipe, const char *scope, cons
     if (!motet_type_has_floats(stored->type))
         motet_plan_fail(plan, MOTET_BAD_MODEL, "%s: tensor %s is not F32, F16, BF16 or one of ggml's quantised types",
                         stored->file->path, motet_own_name(stored->name));
-    else if (strcmp(spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, 3)) != 0)
+    else if (strcmp(spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, n_dims)) != 0)
         motet_plan_fail(plan, MOTET_BAD_MODEL,
                         "%s: tensor %s has shape [%s], and the config needs [%s]; are they of the same model?",
                         stored->file->path, motet_own_name(stored->name),
-                        spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, 3));
+                        spell_shape(has, stored->shape, stored->n_dims), spell_shape(needs, shape, n_dims));
     if (plan->status != MOTET_OK) return;
     stored->used = true;
     recipe->inputs[recipe->n_inputs++] = stored;
 }
 
-void motet_plan_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, int64_t d0, int64_t d1, int64_t d2)
+void motet_plan_shaped_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, const int64_t *shape,
+                             int n_dims)
 {
     /* Our own file holds the result, so its inputs are not needed. */
-    if (!is_ours(plan)) take(plan, recipe, plan->their_scope, theirs, (int64_t[]){d0, d1, d2});
+    if (!is_ours(plan)) take(plan, recipe, plan->their_scope, theirs, shape, n_dims);
+}
+
+void motet_plan_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, int64_t d0, int64_t d1, int64_t d2)
+{
+    motet_plan_shaped_input(plan, recipe, theirs, (int64_t[]){d0, d1, d2}, 3);
 }
 
 static enum ggml_type choose_type(const motet_recipe *recipe, motet_precision precision)
@@ -160,9 +167,9 @@ static motet_recipe *declare(motet_plan *plan, motet_recipe wanted, const char *
     const int64_t shape[] = {recipe->n_rows, recipe->width, 1};
     if (is_ours(plan)) {
         recipe->make = NULL;
-        take(plan, recipe, plan->our_scope, name, shape);
+        take(plan, recipe, plan->our_scope, name, shape, 3);
     } else if (theirs) {
-        take(plan, recipe, plan->their_scope, theirs, shape);
+        take(plan, recipe, plan->their_scope, theirs, shape, 3);
     }
     recipe->type = choose_type(recipe, precision);
     plan->stage->exact &= recipe->type == GGML_TYPE_F32;
@@ -199,6 +206,14 @@ static void refuse_spare(motet_plan *plan, const motet_stored *spare)
                     spare->file->path, motet_own_name(spare->name));
 }
 
+void motet_plan_ignore(motet_plan *plan, const char *prefix)
+{
+    for (size_t i = 0; i < plan->source->tensors.count; i++) {
+        motet_stored *stored = &plan->source->tensors.items[i];
+        stored->ignored |= strncmp(stored->name, prefix, strlen(prefix)) == 0;
+    }
+}
+
 void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except)
 {
     for (size_t i = 0; i < plan->source->tensors.count; i++) {
@@ -223,7 +238,7 @@ motet_status motet_plan_finish(motet_plan *plan, motet_error *err)
     const motet_stored *stored = plan->source->tensors.items;
     size_t count = plan->source->tensors.count;
     for (size_t spare = 0; spare < count && plan->status == MOTET_OK; spare++)
-        for (size_t i = 0; i < count && !stored[spare].used; i++)
+        for (size_t i = 0; i < count && !stored[spare].used && !stored[spare].ignored; i++)
             if (stored[i].used && differ_only_in_numbers(stored[spare].name, stored[i].name))
                 refuse_spare(plan, &stored[spare]);
     if (plan->status != MOTET_OK && err) *err = plan->error;

@@ -85,7 +85,11 @@ motet_recipe *motet_plan_derive(motet_plan *plan, tensor **slot, const char *nam
                                 motet_precision precision, motet_make_fn make);
 /* The shape is PyTorch's, with 1 for the axes that it lacks. */
 void motet_plan_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, int64_t d0, int64_t d1, int64_t d2);
+void motet_plan_shaped_input(motet_plan *plan, motet_recipe *recipe, const char *theirs, const int64_t *shape,
+                             int n_dims);
 
+/* The tensors whose names start with `prefix` are never run, though they look like a spare layer. */
+void motet_plan_ignore(motet_plan *plan, const char *prefix);
 /* Fails if a tensor whose name starts with `prefix`, and does not hold `except`, has not been taken. */
 void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except);
 /* Reports the first failure, or layers in the source that no declaration took. */

@@ -7,7 +7,7 @@
 
 typedef struct {
     motet_trace_kind kind;
-    MOTET_LIST(uint32_t) words;
+    MOTET_LIST(char) bytes;
 } traced;
 
 struct motet_trace {
@@ -16,9 +16,11 @@ struct motet_trace {
     bool is_short;
 };
 
-static int64_t inner_size(motet_trace_kind kind)
+static int64_t outer_size(const traced *t)
 {
-    return (int64_t)MOTET_MAX(kind.inner[0], 1) * MOTET_MAX(kind.inner[1], 1);
+    int64_t count = (int64_t)(t->bytes.count / ggml_type_size(t->kind.type));
+    for (size_t axis = 0; axis < MOTET_COUNT(t->kind.inner); axis++) count /= MOTET_MAX(t->kind.inner[axis], 1);
+    return count;
 }
 
 motet_status motet_trace_new(const char *path, motet_trace **trace, motet_error *err)
@@ -42,16 +44,17 @@ void motet_trace_add(motet_trace *trace, motet_trace_kind kind, const void *valu
     if (i == trace->tensors.count && !MOTET_PUSH(trace->tensors, (traced){.kind = kind})) trace->is_short = true;
     if (trace->is_short || count == 0) return;
     traced *t = &trace->tensors.items[i];
-    trace->is_short = !MOTET_RESERVE(t->words, count);
+    size_t n_bytes = count * ggml_type_size(kind.type);
+    trace->is_short = !MOTET_RESERVE(t->bytes, n_bytes);
     if (trace->is_short) return;
-    memcpy(t->words.items + t->words.count, values, count * sizeof(uint32_t));
-    t->words.count += count;
+    memcpy(t->bytes.items + t->bytes.count, values, n_bytes);
+    t->bytes.count += n_bytes;
 }
 
 void motet_trace_clear(motet_trace *trace, const char *name)
 {
     for (size_t i = 0; trace && i < trace->tensors.count; i++)
-        if (strcmp(trace->tensors.items[i].kind.name, name) == 0) trace->tensors.items[i].words.count = 0;
+        if (strcmp(trace->tensors.items[i].kind.name, name) == 0) trace->tensors.items[i].bytes.count = 0;
 }
 
 static char *header_text(const motet_trace *trace)
@@ -62,15 +65,14 @@ static char *header_text(const motet_trace *trace)
     for (size_t i = 0; i < trace->tensors.count; i++) {
         const traced *t = &trace->tensors.items[i];
         json_t *shape = json_array();
-        for (int axis = 0; axis < 2 && t->kind.inner[axis]; axis++)
+        for (size_t axis = 0; axis < MOTET_COUNT(t->kind.inner) && t->kind.inner[axis]; axis++)
             n_failed -= json_array_append_new(shape, json_integer(t->kind.inner[axis]));
-        n_failed -= json_array_insert_new(shape, t->kind.transposed,
-                                          json_integer((int64_t)t->words.count / inner_size(t->kind)));
-        json_int_t end = offset + (json_int_t)(t->words.count * sizeof(uint32_t));
-        n_failed -=
-            json_object_set_new(header, t->kind.name,
-                                json_pack("{s:s, s:o, s:[II]}", "dtype", t->kind.type == GGML_TYPE_F32 ? "F32" : "I32",
-                                          "shape", shape, "data_offsets", offset, end));
+        n_failed -= json_array_insert_new(shape, t->kind.transposed, json_integer(outer_size(t)));
+        json_int_t end = offset + (json_int_t)t->bytes.count;
+        const char *dtype = t->kind.type == GGML_TYPE_F32 ? "F32" : t->kind.type == GGML_TYPE_I32 ? "I32" : "U8";
+        n_failed -= json_object_set_new(
+            header, t->kind.name,
+            json_pack("{s:s, s:o, s:[II]}", "dtype", dtype, "shape", shape, "data_offsets", offset, end));
         offset = end;
     }
     char *text = n_failed ? NULL : json_dumps(header, JSON_COMPACT);
@@ -85,12 +87,11 @@ static motet_status append(motet_file *file, const void *bytes, size_t n_bytes, 
 
 static motet_status append_tensor(motet_file *file, const traced *t, motet_error *err)
 {
-    size_t n_bytes = t->words.count * sizeof(uint32_t);
-    if (!t->kind.transposed) return append(file, t->words.items, n_bytes, err);
+    size_t n_bytes = t->bytes.count;
+    if (!t->kind.transposed) return append(file, t->bytes.items, n_bytes, err);
     float *turned = motet_alloc(n_bytes, 1);
     if (!turned) return MOTET_OUT_OF_MEMORY(err);
-    motet_transpose((const float *)t->words.items, (int64_t)t->words.count / t->kind.inner[0], t->kind.inner[0],
-                    turned);
+    motet_transpose((const float *)t->bytes.items, outer_size(t), t->kind.inner[0], turned);
     motet_status status = append(file, turned, n_bytes, err);
     motet_free(turned);
     return status;
@@ -114,7 +115,7 @@ motet_status motet_trace_commit(motet_trace *trace, motet_error *err)
 void motet_trace_free(motet_trace *trace)
 {
     if (!trace) return;
-    for (size_t i = 0; i < trace->tensors.count; i++) motet_free(trace->tensors.items[i].words.items);
+    for (size_t i = 0; i < trace->tensors.count; i++) motet_free(trace->tensors.items[i].bytes.items);
     motet_free(trace->tensors.items);
     motet_file_close(trace->file);
     motet_free(trace);

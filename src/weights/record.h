@@ -8,13 +8,15 @@ typedef struct motet_trace motet_trace;
 /* How a traced tensor is laid out: it grows along its first axis, and `inner` gives the others (0 for none). */
 typedef struct {
     const char *name;
-    enum ggml_type type; /* F32 or I32 */
-    int inner[2];
+    enum ggml_type type; /* F32, I32, or I8 for unsigned bytes */
+    int inner[3];
     bool transposed; /* It arrives as [n][inner] and is written as [inner][n]. */
 } motet_trace_kind;
 
 #define MOTET_TRACED_PROMPT ((motet_trace_kind){.name = "prompt.ids", .type = GGML_TYPE_I32})
 #define MOTET_TRACED_TOKENS ((motet_trace_kind){.name = "tokens", .type = GGML_TYPE_I32})
+#define MOTET_TRACED_TEXT_LOGITS(vocab)                                                                                \
+    ((motet_trace_kind){.name = "text.logits", .type = GGML_TYPE_F32, .inner = {vocab}})
 
 /* Fails at once if the path cannot be written. With a NULL path there is no trace, and the calls below do nothing. */
 motet_status motet_trace_new(const char *path, motet_trace **trace, motet_error *err);

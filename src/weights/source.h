@@ -16,7 +16,7 @@ typedef struct {
     int64_t shape[MOTET_MAX_DIMS], n_values; /* Outermost first, as PyTorch has it. */
     const motet_file *file;
     uint64_t offset;
-    bool used;
+    bool used, ignored;
 } motet_stored;
 
 /* A config, a tokenizer or a template. */

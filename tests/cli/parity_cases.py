@@ -24,7 +24,7 @@ def run_case(motet, name, *flags, replay=None, **start):
     if replay.exists():
         args += ["--replay", replay]
     if args[0] not in ("ask", "transcribe"):
-        args += ["-o", Path("song.wav").resolve()]
+        args += ["-o", Path("masks" if args[0] == "segment" else "song.wav").resolve()]
     if device := os.environ.get("MOTET_TEST_DEVICE"):
         args += ["--device", device]
     trace.unlink(missing_ok=True)

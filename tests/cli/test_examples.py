@@ -7,6 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
+from parity_cases import EQUAL, relative_error
+from PIL import Image
 from safetensors.numpy import load_file
 
 
@@ -53,6 +55,18 @@ def test_a_reply_is_interrupted_and_the_conversation_goes_on(motet, parity):
     assert first == "interrupted" and 0.25 <= float(cut_at) < 0.5
     assert second in ("end", "limit") and float(seconds) > 0
     assert len(sound) / 4 / 24000 == pytest.approx(float(cut_at) + float(seconds), abs=0.01)
+
+
+def test_the_backbone_api_gives_the_references_block_and_a_plain_causal_one(motet, root, parity):
+    folder = parity / "instructsam/one-phrase"
+    image = Image.open(folder / "image.png").convert("RGB")
+    request = "Please segment 'the red circle' in this image.", "the red circle", "f32"
+    size = map(str, image.size)
+    printed = run_example(motet, "query_states", folder.parent / "model", *size, *request, input=image.tobytes())
+    as_the_reference, causal = np.split(np.loadtxt(printed.splitlines()), 2)
+    assert relative_error(as_the_reference, load_file(folder / "expect.safetensors")["query.states"][0]) < EQUAL
+    assert relative_error(causal, np.load(root / "tests/data/causal-query-states.npy")) < EQUAL
+    assert relative_error(causal, as_the_reference) > 0.01
 
 
 @pytest.mark.parametrize("header", ["motet.h", "backbone.h"])

@@ -209,6 +209,11 @@ static void rows_match_at_every_tail(void **state)
             plain->norm(want, x, n, is_centred, 1e-5f, gain, bias);
             assert_close(got, want, n, ROUNDING);
         }
+        for (int is_tanh = 0; is_tanh < 2; is_tanh++) {
+            tuned->gelu(got, branch, n, is_tanh);
+            plain->gelu(want, branch, n, is_tanh);
+            for (int i = 0; i < n; i++) assert_true(fabsf(got[i] - want[i]) <= 4e-7 * (1 + fabsf(branch[i])));
+        }
         tuned->gate(got, x, branch, x, n);
         plain->gate(want, x, branch, x, n);
         assert_close(got, want, n, ROUNDING);

@@ -116,6 +116,30 @@ static void norm(float *y, const float *x, int width, bool is_centred, float eps
     }
 }
 
+/* The normal distribution's mass above a >= 0, within 1e-7: Abramowitz and Stegun's 7.1.26. */
+INLINE vec normal_tail(vec a)
+{
+    static const float SERIES[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+    vec t = 1 / (1 + a * (float)(0.3275911 * M_SQRT1_2)), sum = vec_all(SERIES[0]);
+    EACH (i, 4) sum = vec_fma(sum, t, vec_all(SERIES[i + 1]));
+    return 0.5f * t * sum * vec_exp2(a * a * (float)(-M_LOG2E / 2));
+}
+
+INLINE vec logistic_tail(vec a)
+{
+    vec odds = vec_exp2(a * (1 + MOTET_GELU_CUBIC * a * a) * (float)(-MOTET_GELU_SLOPE * M_LOG2E));
+    return odds / (1 + odds);
+}
+
+/* Either form is a ReLU, less |x| times a tail. */
+static void gelu(float *y, const float *x, int width, bool is_tanh)
+{
+    for (int i = 0; i < width; i += LANES) {
+        vec value = vec_load(x + i, width - i), a = vec_max(value, -value);
+        vec_store(y + i, vec_max(value, vec_all(0)) - a * (is_tanh ? logistic_tail(a) : normal_tail(a)), width - i);
+    }
+}
+
 static void gate(float *y, const float *x, const float *gain, const float *branch, int width)
 {
     for (int i = 0; i < width; i += LANES) {
@@ -146,6 +170,7 @@ static void use_rows(motet_kernels *k)
     k->mix = mix;
     k->soften = soften;
     k->norm = norm;
+    k->gelu = gelu;
     k->gate = gate;
     k->read = read_streams;
 }

@@ -93,26 +93,15 @@ static void clear(motet_model *model)
     for (size_t i = 0; i < MOTET_COUNT(stacks); i++) motet_stack_clear(stacks[i]);
 }
 
-#define MARKER(id, name) "{\"id\": " #id ", \"content\": \"" name "\", \"special\": true}"
-
-/* For benchmarks, whose prompts are then a token for each a, e and space: about as many as the real ones have. */
-static const char TOKENIZER[] =
-    "{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false}, "
-    "\"model\": {\"type\": \"BPE\", \"vocab\": {\"a\": 0, \"e\": 1, \"\\u0120\": 2}, \"merges\": []}, "
-    "\"added_tokens\": [" MARKER(3, "<|startoftext|>") ", " MARKER(4, "<|endoftext|>") ", " MARKER(5, "<|im_start|>") ", " MARKER(6, "<|im_end|>") ", " MARKER(
-        7,
-        "<think>") ", " MARKER(8,
-                               "</think>") ", " MARKER(9,
-                                                       "<|audio_start|>") ", " MARKER(10,
-                                                                                      "<|text_end|>") ", " MARKER(11,
-                                                                                                                  "<|"
-                                                                                                                  "mixe"
-                                                                                                                  "d_"
-                                                                                                                  "star"
-                                                                                                                  "t|>") ", " MARKER(12,
-                                                                                                                                     "<|mixed_end|>") ", " MARKER(13,
-                                                                                                                                                                  "<|audio|>") ", " MARKER(14,
-                                                                                                                                                                                           "<|audio_out|>") "]}";
+// clang-format off
+static const char TOKENIZER[] = MOTET_BENCH_TOKENIZER(
+    MOTET_BENCH_MARKER(3, "<|startoftext|>") ", " MOTET_BENCH_MARKER(4, "<|endoftext|>") ", "
+    MOTET_BENCH_MARKER(5, "<|im_start|>") ", " MOTET_BENCH_MARKER(6, "<|im_end|>") ", "
+    MOTET_BENCH_MARKER(7, "<think>") ", " MOTET_BENCH_MARKER(8, "</think>") ", "
+    MOTET_BENCH_MARKER(9, "<|audio_start|>") ", " MOTET_BENCH_MARKER(10, "<|text_end|>") ", "
+    MOTET_BENCH_MARKER(11, "<|mixed_start|>") ", " MOTET_BENCH_MARKER(12, "<|mixed_end|>") ", "
+    MOTET_BENCH_MARKER(13, "<|audio|>") ", " MOTET_BENCH_MARKER(14, "<|audio_out|>"));
+// clang-format on
 
 const motet_family motet_lfm3_family = {
     .name = "lfm3-audio",

@@ -20,18 +20,6 @@ static const char *either(const planning *p, const char *in_folder, const char *
     return p->configs.is_gguf ? in_gguf : in_folder;
 }
 
-/* One whose bias must be there. */
-static void plan_affine(const planning *p, motet_linear *linear, const char *name, const char *theirs, int n_in,
-                        int n_out, motet_precision precision)
-{
-    char ours[GGML_MAX_NAME], full[128];
-    snprintf(full, sizeof full, "%s.weight", theirs);
-    if (n_in) motet_plan_matrix(p->plan, &linear->weight, name, full, n_in, n_out, precision);
-    snprintf(ours, sizeof ours, "%s.bias", name);
-    snprintf(full, sizeof full, "%s.bias", theirs);
-    motet_plan_vector(p->plan, &linear->bias, ours, full, n_out);
-}
-
 /* Stored [channels][mel][time]. Our features have mel innermost, so taps go time first. args[0] puts the channels
  * innermost, as a depthwise convolution wants them. */
 static motet_status make_kernel(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err)
@@ -57,7 +45,7 @@ static void plan_kernel(const planning *p, motet_linear *conv, const char *name,
                                              is_depthwise ? TAPS : n_channels, MOTET_32_BITS, make_kernel);
     motet_plan_input(p->plan, recipe, full, n_channels, KERNEL, KERNEL);
     recipe->args[0] = is_depthwise;
-    plan_affine(p, conv, name, theirs, 0, n_channels, MOTET_32_BITS);
+    motet_bias_plan(&conv->bias, p->plan, name, theirs, n_channels);
 }
 
 static void plan_hearing(const planning *p)
@@ -70,11 +58,11 @@ static void plan_hearing(const planning *p)
     int n = motet_lfm3_size(p->plan, "0.bias", either(p, "conv_in.bias", "conv1d.0.bias"), 1, 256);
     plan_kernel(p, &s->first, "0", either(p, "conv_in", "conv1d.0"), n, false);
     plan_kernel(p, &s->depthwise[0], "1", either(p, "conv_mid", "conv1d.2"), n, true);
-    plan_affine(p, &s->pointwise[0], "2", either(p, "lin_mid", "conv1d.3"), n, n, MOTET_16_BITS);
+    motet_affine_plan(&s->pointwise[0], p->plan, "2", either(p, "lin_mid", "conv1d.3"), n, n, MOTET_16_BITS);
     plan_kernel(p, &s->depthwise[1], "3", either(p, "conv_end", "conv1d.5"), n, true);
-    plan_affine(p, &s->pointwise[1], "4", either(p, "lin_end", "conv1d.6"), n, n, MOTET_16_BITS);
-    plan_affine(p, &s->out, "out", either(p, "lin_out", "pre_encode.out"), n * MOTET_MEL_BANDS / MOTET_FRAMES_PER_ROW,
-                width, MOTET_8_BITS);
+    motet_affine_plan(&s->pointwise[1], p->plan, "4", either(p, "lin_end", "conv1d.6"), n, n, MOTET_16_BITS);
+    motet_affine_plan(&s->out, p->plan, "out", either(p, "lin_out", "pre_encode.out"),
+                      n * MOTET_MEL_BANDS / MOTET_FRAMES_PER_ROW, width, MOTET_8_BITS);
 
     motet_head *head = &m->projector;
     *head = (motet_head){
@@ -83,8 +71,8 @@ static void plan_hearing(const planning *p)
     int n_hidden = motet_lfm3_size(p->plan, "in.bias", "1.bias", 1, m->backbone.width);
     motet_plan_vector(p->plan, &head->norm.gain, "norm", "0.weight", width);
     motet_plan_vector(p->plan, &head->norm.bias, "norm.bias", "0.bias", width);
-    plan_affine(p, &head->linear, "in", "1", width, n_hidden, MOTET_8_BITS);
-    plan_affine(p, &head->second, "out", "3", n_hidden, m->backbone.width, MOTET_8_BITS);
+    motet_affine_plan(&head->linear, p->plan, "in", "1", width, n_hidden, MOTET_8_BITS);
+    motet_affine_plan(&head->second, p->plan, "out", "3", n_hidden, m->backbone.width, MOTET_8_BITS);
 }
 
 static void plan_text(const planning *p)
@@ -99,21 +87,13 @@ static void plan_text(const planning *p)
         ->table = &m->text;
 }
 
-/* Share args[0] of the input, in which a GGUF stacks every codebook's. */
-static motet_status make_share(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err)
-{
-    (void)cpu;
-    int64_t count = recipe->width * recipe->n_rows;
-    return motet_stored_read(recipe->inputs[0], (int64_t)recipe->args[0] * count, count, values, err);
-}
-
 static motet_recipe *plan_of_codebook(const planning *p, int book, tensor **slot, const char *name,
                                       const char *in_folder, const char *in_gguf, int n_rows, motet_precision precision)
 {
     int width = p->m->depth.width;
     motet_plan_scope_at(p->plan, "codebook.", "depth_embeddings.", book);
     if (!p->configs.is_gguf) return motet_plan_matrix(p->plan, slot, name, in_folder, width, n_rows, precision);
-    motet_recipe *recipe = motet_plan_derive(p->plan, slot, name, width, n_rows, precision, make_share);
+    motet_recipe *recipe = motet_plan_derive(p->plan, slot, name, width, n_rows, precision, motet_make_share);
     motet_plan_scope(p->plan, "", "a.gen.code.");
     motet_plan_input(p->plan, recipe, in_gguf, p->m->n_codebooks, n_rows, width);
     recipe->args[0] = book;
@@ -137,7 +117,8 @@ static void plan_frames(const planning *p)
 
     m->depth_input.stage = plan->stage;
     motet_plan_table(plan, &m->frames, "frames", frames, width, (int64_t)n_books * vocab, MOTET_8_BITS);
-    plan_affine(p, &m->depth_input.linear, "depth.input", input, width, n_books * depth_width, MOTET_8_BITS);
+    motet_affine_plan(&m->depth_input.linear, p->plan, "depth.input", input, width, n_books * depth_width,
+                      MOTET_8_BITS);
     motet_plan_table(plan, &m->mask, "depth.mask", either(p, "mask_embedding", "a.gen.code.mask_embd"), depth_width, 1,
                      MOTET_32_BITS);
     for (int book = 0; book < n_books; book++) {
@@ -210,11 +191,11 @@ static void plan_codec(const planning *p)
     char bias[64];
     snprintf(bias, sizeof bias, "%s.bias", first);
     int n_middle = motet_lfm3_size(p->plan, "codes.bias", bias, 1, 256);
-    plan_affine(p, &m->codec_input.linear, "codes", first, n_values, n_middle, MOTET_32_BITS);
-    plan_affine(p, &m->codec_input.second, "input", either(p, "from_quantizer", "tfm.in_proj"), n_middle, width,
-                MOTET_16_BITS);
-    plan_affine(p, &m->spectrum.linear, "spectrum", either(p, "decoder.lin", "tfm.out_proj"), width, m->fft_size + 2,
-                MOTET_16_BITS);
+    motet_affine_plan(&m->codec_input.linear, p->plan, "codes", first, n_values, n_middle, MOTET_32_BITS);
+    motet_affine_plan(&m->codec_input.second, p->plan, "input", either(p, "from_quantizer", "tfm.in_proj"), n_middle,
+                      width, MOTET_16_BITS);
+    motet_affine_plan(&m->spectrum.linear, p->plan, "spectrum", either(p, "decoder.lin", "tfm.out_proj"), width,
+                      m->fft_size + 2, MOTET_16_BITS);
 }
 
 static void read_generation(const planning *p)

@@ -65,11 +65,7 @@ static void write_token(motet_dialogue *d, int32_t id)
         d->is_thinking = false;
         return;
     }
-    const motet_tokenizer *tokenizer = d->job->model->tokenizer;
-    if (motet_token_is_marker(tokenizer, id)) return;
-    size_t n_bytes;
-    const char *bytes = motet_token_bytes(tokenizer, id, &n_bytes);
-    d->job->is_short_of_memory |= !motet_text_append(&d->pending, bytes, n_bytes);
+    d->job->is_short_of_memory |= !motet_text_append_token(&d->pending, d->job->model->tokenizer, id);
     emit_whole_characters(d, false);
 }
 
@@ -128,7 +124,7 @@ static motet_status make_token(motet_dialogue *d, motet_error *err)
 {
     int32_t vocab = d->job->model->text_vocab;
     MOTET_TRY(motet_check_finite(d->logits, vocab, "the language model's logits", "weights", err));
-    motet_trace_add(d->job->trace, (motet_trace_kind){"text.logits", GGML_TYPE_F32, {vocab}, false}, d->logits, vocab);
+    motet_trace_add(d->job->trace, MOTET_TRACED_TEXT_LOGITS(vocab), d->logits, vocab);
     int32_t id = choose_token(d);
     d->n_tokens++;
     motet_trace_add(d->job->trace, MOTET_TRACED_TOKENS, &id, 1);

@@ -118,19 +118,14 @@ static void ask_for_logits(motet_job *job, asking *a)
 
 static bool ends_answer(const motet_job *job, const asking *a, int32_t id)
 {
-    for (int i = 0; i < a->text->n_end_ids; i++)
-        if (id == a->text->end_ids[i]) return true;
-    return !a->is_raw && motet_chat_ends_turn(job->model->tokenizer, id);
+    return motet_text_is_end(a->text, id) || (!a->is_raw && motet_chat_ends_turn(job->model->tokenizer, id));
 }
 
 static bool say(motet_job *job, asking *a, int32_t id, bool is_last)
 {
-    const motet_tokenizer *tokenizer = job->model->tokenizer;
-    size_t n_bytes = 0;
-    const char *bytes =
-        id < 0 || motet_token_is_marker(tokenizer, id) ? "" : motet_token_bytes(tokenizer, id, &n_bytes);
     a->whole.count = 0;
-    if (!motet_text_append(&a->pending, bytes, n_bytes) || !motet_text_take_whole(&a->pending, is_last, &a->whole))
+    if (!motet_text_append_token(&a->pending, job->model->tokenizer, id) ||
+        !motet_text_take_whole(&a->pending, is_last, &a->whole))
         return false;
     if (a->whole.count) motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_TEXT, .text = a->whole.items});
     return true;
@@ -147,7 +142,7 @@ static motet_status choose(motet_job *job, asking *a, motet_error *err)
     a->ids.items[a->ids.count++] = id;
     n_made++;
     motet_trace_add(job->trace, MOTET_TRACED_TOKENS, &id, 1);
-    motet_trace_add(job->trace, (motet_trace_kind){"text.logits", GGML_TYPE_F32, {vocab}, false}, a->logits, vocab);
+    motet_trace_add(job->trace, MOTET_TRACED_TEXT_LOGITS(vocab), a->logits, vocab);
 
     bool is_end = ends_answer(job, a, id);
     const char *reason = is_end                               ? "end"

@@ -64,8 +64,7 @@ static const dialect LLAMA_CPP = {"block_count",
 
 static bool claims(const motet_source *source, const char *type)
 {
-    (void)source;
-    return strcmp(type, "llama") == 0 || strcmp(type, "qwen3") == 0;
+    return strcmp(type, "llama") == 0 || strcmp(type, "qwen3") == 0 || (source->gguf && strcmp(type, "qwen3vl") == 0);
 }
 
 static motet_status gather(motet_source *source, const motet_params *settings, motet_error *err)
@@ -93,7 +92,7 @@ static void read_sizes(const motet_config *config, const dialect *says, bool is_
     stack->ffn_width = motet_config_int(config, says->ffn_width, MOTET_NEEDED, 1, MOTET_MAX_WIDTH);
     stack->n_heads = motet_config_int(config, says->n_heads, MOTET_NEEDED, 1, 1024);
     stack->n_kv_heads = motet_config_int(config, says->n_kv_heads, stack->n_heads, 1, 1024);
-    int usual_head = is_qwen && says == &TRANSFORMERS ? 128 : stack->width / stack->n_heads;
+    int usual_head = is_qwen && !config->gguf_prefix ? 128 : stack->width / stack->n_heads;
     stack->head_dim = motet_config_int(config, says->head_dim, usual_head, 2, 1024);
     stack->context = motet_config_int(config, says->context, 2048, 2, MOTET_MAX_CONTEXT);
     stack->epsilon = (float)motet_config_number(config, says->epsilon, 1e-6, 0, 1);
@@ -201,9 +200,8 @@ static int read_vocab(const motet_config *config)
     return motet_config_int(config, "vocab_size", (double)n_tokens, 1, MOTET_MAX_VOCAB);
 }
 
-static void plan_tables(motet_model *model, const motet_config *config, const dialect *says)
+static void plan_tables(motet_model *model, motet_text_model *text, const motet_config *config, const dialect *says)
 {
-    motet_text_model *text = model->state;
     motet_plan *plan = config->plan;
     int width = text->backbone.width, vocab = model->text_vocab = read_vocab(config);
     bool is_tied = !motet_plan_peek(plan, "head", says->head);
@@ -222,44 +220,67 @@ static void plan_tables(motet_model *model, const motet_config *config, const di
     motet_model_add_size(model, "text_vocab", vocab);
 }
 
-static void plan_model(motet_model *model, motet_plan *plan, const motet_params *settings)
+static void plan_text(motet_model *model, motet_text_model *text, const motet_config *config, const dialect *says,
+                      bool is_qwen)
 {
-    motet_text_model *text = model->state;
+    motet_plan *plan = config->plan;
     motet_stack *stack = &text->backbone;
-    motet_config config = open_config(plan);
-    bool is_gguf = config.gguf_prefix;
-    const dialect *says = is_gguf ? &LLAMA_CPP : &TRANSFORMERS;
-    bool is_qwen = strcmp(is_gguf ? config.gguf_prefix : motet_config_text(&config, "model_type", ""), "qwen3") == 0;
-    read_sizes(&config, says, is_qwen, stack);
-    motet_config_require(&config, strcmp(motet_config_text(&config, "hidden_act", "silu"), "silu") == 0,
+    bool is_gguf = config->gguf_prefix;
+    read_sizes(config, says, is_qwen, stack);
+    motet_config_require(config, strcmp(motet_config_text(config, "hidden_act", "silu"), "silu") == 0,
                          "hidden_act must be silu");
-    motet_config_require(&config, !motet_config_int(&config, "use_sliding_window", 0, 0, 1),
+    motet_config_require(config, !motet_config_int(config, "use_sliding_window", 0, 0, 1),
                          "use_sliding_window must be false");
-    motet_config_require(&config, !motet_config_int(&config, "expert_count", 0, 0, INT32_MAX),
+    motet_config_require(config, !motet_config_int(config, "expert_count", 0, 0, INT32_MAX),
                          "Motet does not run mixtures of experts");
 
-    motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), GGML_TYPE_Q8_0);
-    plan_tables(model, &config, says);
+    plan_tables(model, text, config, says);
     /* llama.cpp reorders Llama's queries and keys, so that pairs are neighbours. */
     motet_layer like = {.rope.pairs = is_gguf && !is_qwen ? MOTET_ROPE_NEIGHBOURS : MOTET_ROPE_HALVES};
-    like.rope.base = (float)motet_config_number(&config, says->rope_base, 10000, 1, 1e12);
-    (is_gguf ? plan_rope_from_gguf : plan_rope_from_json)(&config, stack, &like.rope);
+    like.rope.base = (float)motet_config_number(config, says->rope_base, 10000, 1, 1e12);
+    (is_gguf ? plan_rope_from_gguf : plan_rope_from_json)(config, stack, &like.rope);
     if (!motet_stack_plan(stack, plan, &like)) return;
     motet_layer_names names = says->layer;
     if (!is_qwen) names.q_norm = names.k_norm = NULL;
     for (int i = 0; i < stack->n_layers; i++) {
         motet_plan_scope_at(plan, "layer.", says->layers, i);
         motet_layer_plan(stack, &stack->layers[i], plan, &names);
-        if (motet_config_int(&config, "attention_bias", 0, 0, 1)) motet_plan_expect(plan, "self_attn.q_proj.bias");
-        if (motet_config_int(&config, "mlp_bias", 0, 0, 1)) motet_plan_expect(plan, "mlp.gate_proj.bias");
+        if (motet_config_int(config, "attention_bias", 0, 0, 1)) motet_plan_expect(plan, "self_attn.q_proj.bias");
+        if (motet_config_int(config, "mlp_bias", 0, 0, 1)) motet_plan_expect(plan, "mlp.gate_proj.bias");
     }
     /* A layer with more in it is of another architecture. Old checkpoints hold RoPE's frequencies, which are not. */
     motet_plan_exhaust(plan, says->layers, "rotary_emb");
 
     const char *chat_template = NULL;
-    (is_gguf ? read_chat_from_gguf : read_chat_from_json)(&config, text, &chat_template);
+    (is_gguf ? read_chat_from_gguf : read_chat_from_json)(config, text, &chat_template);
     if (chat_template && !(text->chat_template = motet_format("%s", chat_template)))
         motet_plan_fail(plan, MOTET_NO_MEMORY, "out of memory");
+}
+
+static void plan_model(motet_model *model, motet_plan *plan, const motet_params *settings)
+{
+    motet_config config = open_config(plan);
+    const char *type = config.gguf_prefix ? config.gguf_prefix : motet_config_text(&config, "model_type", "");
+    motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), GGML_TYPE_Q8_0);
+    plan_text(model, model->state, &config, config.gguf_prefix ? &LLAMA_CPP : &TRANSFORMERS,
+              strncmp(type, "qwen3", strlen("qwen3")) == 0);
+}
+
+/* Its RoPE gives pairs to three axes. With the same position on each, as here, that is plain RoPE. */
+void motet_qwen3_vl_plan(motet_model *model, motet_text_model *text, const motet_config *config)
+{
+    dialect says = TRANSFORMERS;
+    says.embeddings = "model.language_model.embed_tokens.weight";
+    says.final_norm = "model.language_model.norm.weight";
+    says.layers = "model.language_model.layers.";
+    plan_text(model, text, config, &says, true);
+}
+
+bool motet_text_is_end(const motet_text_model *text, int32_t id)
+{
+    for (int i = 0; i < text->n_end_ids; i++)
+        if (text->end_ids[i] == id) return true;
+    return false;
 }
 
 static void clear(motet_model *model)
@@ -278,10 +299,6 @@ const motet_family motet_text_family = {
     .clear = clear,
     .tasks = {&motet_ask_task},
     .mark = "model.embed_tokens.weight",
-    /* Qwen3-1.7B */
-    .published = {{"config.json",
-                   "{\"model_type\": \"qwen3\", \"num_hidden_layers\": 28, \"hidden_size\": 2048, "
-                   "\"intermediate_size\": 6144, \"num_attention_heads\": 16, \"num_key_value_heads\": 8, "
-                   "\"vocab_size\": 151936, \"rope_theta\": 1e6, \"max_position_embeddings\": 40960}"}},
+    .published = {{"config.json", MOTET_QWEN3_1_7B_CONFIG}},
     .benchmarks = motet_text_benchmarks,
 };
