@@ -75,6 +75,7 @@ char *help_for_command(const cli_command *command)
     for (const cli_flag *flag = command->flags; flag && flag->name; flag++)
         add_flag(&help, flag->name, flag->value, flag->help);
     add_table(&help, command, command->task);
+    add_table(&help, command, command->input);
 
     append_text(&help, "\nCommon flags:\n");
     for (const cli_flag *flag = cli_common_flags; flag->name; flag++)

@@ -77,7 +77,8 @@ static const cli_flag *find_own(const cli_flag *flags, const char *name)
 
 bool options_is_flag(const cli_command *command, const motet_param_info *info)
 {
-    if (same_text(info->name, "task")) return false; /* The command is the task. */
+    if (same_text(info->name, "task")) return false;    /* The command is the task. */
+    if (same_text(info->name, "phrases")) return false; /* They are given one by one. */
     return !param_is_array(info) && !same_text(info->name, command->operand) && !find_own(command->flags, info->name);
 }
 
@@ -102,7 +103,7 @@ static bool find_flag(const cli_command *command, const char *name, flag_kind *k
             spelling_offer(guess, own->name);
         }
     }
-    const char *tables[] = {command->task, "model", "engine"};
+    const char *tables[] = {command->task, command->input, "model", "engine"};
     for (size_t t = 0; t < COUNT(tables); t++) {
         const motet_param_info *info;
         for (size_t i = 0; tables[t] && (info = motet_task_param(tables[t], i)); i++) {

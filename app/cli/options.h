@@ -17,6 +17,7 @@ typedef struct {
     const char *remark; /* More for its own --help, or NULL. */
     const char *usage;  /* What follows the name. */
     const char *task;   /* Or NULL. */
+    const char *input;  /* The table of settings for what the task works on, such as "image"; or NULL. */
     const char *default_model;
     const char *operand; /* The task's parameter that words with no flag stand for, or NULL if it takes none. */
     bool ignores_model;

@@ -15,7 +15,7 @@ const char *session_flag(const session *run, const char *name)
     return options_get(run->options, name);
 }
 
-static motet_status params_from_flags(const session *run, const char *table, motet_params **params, motet_error *err)
+motet_status session_params(const session *run, const char *table, motet_params **params, motet_error *err)
 {
     TRY(motet_params_new(table, params, err));
     return options_apply(run->options, table, *params, err);
@@ -42,12 +42,12 @@ motet_status session_open(session *run, const cli_options *options, motet_error 
     *run = (session){.options = options, .model_name = model ? format_text("%s", model) : NULL};
     console_set_quiet(session_flag(run, "quiet"));
     for (size_t i = 0; i < options->n_settings; i++) TRY(check_setting(command, &options->settings[i], err));
-    if (command->task) TRY(params_from_flags(run, command->task, &run->params, err));
+    if (command->task) TRY(session_params(run, command->task, &run->params, err));
     if (command->ignores_model) return MOTET_OK;
     if (!model || !*model)
         return REFUSE(err, "%s needs a model: -m with a folder, a GGUF file, a Hugging Face name, or mini",
                       command->name);
-    return params_from_flags(run, "model", &run->model_settings, err);
+    return session_params(run, "model", &run->model_settings, err);
 }
 
 static bool show_share(void *user, const char *what, double done, double total)
@@ -67,7 +67,7 @@ static bool show_bytes(void *user, const char *what, double done, double total)
 motet_status session_open_engine(session *run, motet_error *err)
 {
     motet_params *settings;
-    motet_status status = params_from_flags(run, "engine", &settings, err);
+    motet_status status = session_params(run, "engine", &settings, err);
     if (status == MOTET_OK) status = motet_engine_new(settings, &run->engine, err);
     motet_params_free(settings);
     TRY(status);
@@ -139,17 +139,22 @@ static motet_status drive(session *run, motet_job *job, session_handler handle, 
     return MOTET_OK;
 }
 
-motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
-                             motet_error *err)
+motet_status session_finish_job(session *run, motet_job *job, session_handler handle, void *user, motet_error *err)
 {
-    motet_job *job;
-    TRY(motet_job_start(run->model, params, &job, err));
     double start = console_seconds();
     motet_status status = drive(run, job, handle, user, err);
     run->job_seconds = console_seconds() - start;
     console_progress_end();
     motet_job_free(job);
     return status;
+}
+
+motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
+                             motet_error *err)
+{
+    motet_job *job;
+    TRY(motet_job_start(run->model, params, &job, err));
+    return session_finish_job(run, job, handle, user, err);
 }
 
 void session_add_facts(const session *run, json_t *result)

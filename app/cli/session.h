@@ -25,6 +25,8 @@ typedef motet_status (*session_handler)(void *user, const motet_event *event, mo
 /* Checks the paths among the flags. Close the session even after a failure. */
 motet_status session_open(session *run, const cli_options *options, motet_error *err);
 const char *session_flag(const session *run, const char *name);
+/* A table's parameters, with the flags set. They are yours, even after a failure. */
+motet_status session_params(const session *run, const char *table, motet_params **params, motet_error *err);
 
 motet_status session_open_engine(session *run, motet_error *err);
 /* Downloads the model if need be. Of `how`, only `refresh` and `tokenizer_only` count. */
@@ -34,6 +36,8 @@ motet_status session_open_model(session *run, motet_error *err);
 /* Until the job ends, the handler fails or the user interrupts. Progress goes to the handler, which may show it. */
 motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
                              motet_error *err);
+/* The same for a job that has been started. Frees it. */
+motet_status session_finish_job(session *run, motet_job *job, session_handler handle, void *user, motet_error *err);
 /* The two halves of that, for jobs that are fed. `idle` says that no job has work; `ended`, that the job's last event
  * has come, whose status is returned. */
 motet_status session_step(session *run, bool *idle, motet_error *err);

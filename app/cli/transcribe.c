@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/transcription.h"
+#include "io/files.h"
 #include "media/audio_writer.h"
 #include "util/interrupt.h"
 
@@ -51,18 +52,6 @@ static transcript_format format_of(const char *path)
 {
     const char *dot = strrchr(base_name(path), '.');
     return dot ? transcript_format_named(dot + 1) : TRANSCRIPT_NONE;
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat x, y;
-    return a && stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
 /* a.wav gives a.wav.srt, and another a.wav gives a.wav-2.srt. `taken` has the names so far as keys. Yours. */

@@ -1,5 +1,6 @@
 #include "hub/cache.h"
 
+#include "io/files.h"
 #include "io/output.h"
 
 #include <errno.h>
@@ -156,15 +157,7 @@ motet_status hub_cannot_write(const char *path, motet_error *err)
 
 motet_status hub_make_parents(const char *path, motet_error *err)
 {
-    char *folder = allocated(strdup(path));
-    motet_status status = MOTET_OK;
-    for (char *slash = folder; status == MOTET_OK && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(folder, 0777) != 0 && errno != EEXIST) status = hub_cannot_write(folder, err);
-        *slash = '/';
-    }
-    free(folder);
-    return status;
+    return make_parents(path) ? MOTET_OK : hub_cannot_write(path, err);
 }
 
 motet_status hub_cache_link(const char *cache, const hub_repo *repo, const hub_file *file, motet_error *err)

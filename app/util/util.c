@@ -29,6 +29,12 @@ void *zeroed(size_t count, size_t size)
     return allocated(calloc(count ? count : 1, size));
 }
 
+void *array_with_room(void *array, size_t count, size_t size)
+{
+    bool is_full = (count & (count - 1)) == 0; /* Its capacity is a power of two. */
+    return is_full ? allocated(realloc(array, (count ? 2 * count : 1) * size)) : array;
+}
+
 /* In a variadic function: sets `text` to what its arguments print as. */
 #define PRINT_ARGUMENTS(text, format)                                                                                  \
     do {                                                                                                               \

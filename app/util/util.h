@@ -27,6 +27,8 @@ void error_prefix(motet_error *err, const char *format, ...) APP_PRINTF(2);
  * What these functions return is yours to free. */
 void *allocated(void *memory) __attribute__((returns_nonnull));
 void *zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
+/* The array, with room for one more. It must start as NULL and grow only by this. */
+void *array_with_room(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) APP_PRINTF(1) __attribute__((returns_nonnull));
 /* Adds to the end of *text, which may be NULL. */
 void append_text(char **text, const char *format, ...) APP_PRINTF(2);

@@ -68,8 +68,7 @@ motet_status motet_source_add_safetensors(motet_source *source, motet_file *file
     uint64_t data_offset = 0, n_bytes;
     const char *name;
     motet_status status = read_header(file, &header, &data_offset, err);
-    json_object_foreach(header, name, entry)
-    {
+    json_object_foreach (header, name, entry) {
         if (status != MOTET_OK || strcmp(name, "__metadata__") == 0) continue;
         motet_stored stored = {.name = (char *)name, .file = file, .offset = data_offset};
         if (parse_entry(entry, &stored, &n_bytes))
@@ -108,8 +107,7 @@ static motet_status add_indexed(motet_source *source, const motet_source *index,
     if (json_object_size(map) == 0)
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s/%s has no weight_map of tensors; download it again", index->path,
                           INDEX);
-    json_object_foreach(map, name, shard)
-    {
+    json_object_foreach (map, name, shard) {
         const char *file = json_string_value(shard);
         if (!file || !*file || strchr(file, '/'))
             return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s/%s names no file of its own folder for tensor %s", index->path,

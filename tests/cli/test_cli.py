@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from song_files import TINY, length, song
 
-COMMANDS = ["sing", "render", "transcribe", "say", "talk", "ask", "tokenize", "pull", "convert", "inspect", "bench"]
+COMMANDS = ["sing", "render", "transcribe", "say", "talk", "segment", "ask", "tokenize"]
+COMMANDS += ["pull", "convert", "inspect", "bench"]
 
 
 def test_version_and_help(motet):
