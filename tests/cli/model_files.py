@@ -16,6 +16,7 @@ SONG_MODEL = PARITY / "heartmula/model"
 SONG_GGUF = PARITY / "heartmula/model-audiocpp-f16.gguf"
 SPEECH_MODEL = PARITY / "lfm3-audio/model"
 SPEECH_GGUF = PARITY / "lfm3-audio/gguf/LFM3-Audio-Tiny-BF16.gguf"
+SEGMENT_MODEL = PARITY / "instructsam/model"
 TEXT_MODELS = PARITY / "text/models"
 LLAMA, LLAMA_GGUF = TEXT_MODELS / "llama", TEXT_MODELS / "llama-f16.gguf"
 VERSION_1 = PARITY.parent / "data/version-1"
@@ -26,6 +27,7 @@ Type = gguf.GGMLQuantizationType
 SING = ("sing", "--tags", "cello", "--seed", 1, "-o", "song.wav", "--max-seconds", 0.1)
 SING += ("--codec-window", 7.44, "--codec-steps", 1, "--codec-guidance", 1)
 TALK = ("talk", "--audio", PARITY / "lfm3-audio/talk/clip.wav", "--max-tokens", 8, "--seed", 1, "-o", "reply.wav")
+SEGMENT = ("segment", PARITY / "instructsam/one-phrase/image.png", "--phrase", "a disc", "-o", "masks")
 ASK = ("ask", "the road home", "--raw", "--max-tokens", 3)
 
 

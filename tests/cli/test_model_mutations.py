@@ -9,6 +9,8 @@ import pytest
 from model_files import (
     ASK,
     LLAMA,
+    SEGMENT,
+    SEGMENT_MODEL,
     SING,
     SONG_GGUF,
     SONG_MODEL,
@@ -88,6 +90,8 @@ def mutate_gguf(data, rng):
         (TALK, SPEECH_MODEL, "*config.json", mutate_json),
         (TALK, SPEECH_MODEL, "*.safetensors", mutate_safetensors),
         (TALK, SPEECH_GGUF.parent, "*.gguf", mutate_gguf),
+        (SEGMENT, SEGMENT_MODEL, "*config.json", mutate_json),
+        (SEGMENT, SEGMENT_MODEL, "*.safetensors", mutate_safetensors),
     ],
 )
 def test_a_mutated_model_runs_or_is_refused_but_never_crashes(motet, task, source, pattern, mutate):

@@ -187,6 +187,24 @@ static void norms_scale_each_row(void **state)
     }
 }
 
+static void gelu_has_both_forms_over_its_whole_range(void **state)
+{
+    (void)state;
+    for (int i = 0; i < N_CASES; i++) {
+        trial t = begin(true);
+        int width = between(20, 200), n_rows = between(1, 9), spread = 1 << i / 2 % 6;
+        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 1, 1);
+        tensor *y = motet_op_gelu(t.g, i % 2, ggml_scale(t.g->ctx, x, (float)spread));
+        float *want = run(&t, y, width, n_rows, 1);
+        for (int c = 0; c < width * n_rows; c++) {
+            double v = spread * at(x, c % width, c / width, 0, 0);
+            want[c] =
+                (float)(v / 2 * (1 + (i % 2 ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v * M_SQRT1_2))));
+        }
+        end(&t, y, F32_ERROR);
+    }
+}
+
 static void residual_adds_a_gated_branch(void **state)
 {
     (void)state;
@@ -352,6 +370,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_is_a_product_plus_a_bias),
         cmocka_unit_test(norms_scale_each_row),
+        cmocka_unit_test(gelu_has_both_forms_over_its_whole_range),
         cmocka_unit_test(residual_adds_a_gated_branch),
         cmocka_unit_test(conv_reads_its_taps_and_carries_its_history),
         cmocka_unit_test(attend_sees_every_key_of_its_batch),

@@ -99,6 +99,13 @@ static void plan_merger(motet_merger *merger, motet_plan *plan, int norm_width, 
     motet_affine_plan(&merger->down, plan, "down", "linear_fc2", joined_width, lm_width, MOTET_8_BITS);
 }
 
+static bool is_all_halves(const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_number_value(json_array_get(list, i)) != 0.5) return false;
+    return true;
+}
+
 static void read_pixel_limits(motet_qwen_vision *vision, motet_plan *plan)
 {
     motet_config config = {.plan = plan, .origin = plan->source->path};
@@ -108,6 +115,10 @@ static void read_pixel_limits(motet_qwen_vision *vision, motet_plan *plan)
     }
     if (!config.json && motet_source_side_file(plan->source, "preprocessor_config.json"))
         config = motet_config_open(plan, "preprocessor_config.json");
+    motet_config_require(&config,
+                         is_all_halves(json_object_get(config.json, "image_mean")) &&
+                             is_all_halves(json_object_get(config.json, "image_std")),
+                         "image_mean and image_std must be 0.5");
     motet_config size = motet_config_part(&config, "size"); /* Despite their names, these count pixels. */
     vision->least_pixels = motet_config_int(&config, "min_pixels",
                                             motet_config_int(&size, "shortest_edge", 1 << 16, 1, 1 << 30), 1, 1 << 30);
