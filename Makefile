@@ -1,5 +1,6 @@
 # The short ways in. CMake does the building: see docs/building.md.
 VENV := build/venv
+JOBS ?= $(shell nproc)
 C_FILES = $(shell find include src app examples tests -name '*.[ch]')
 SONG := --lyrics examples/song.txt
 # The sanitized build borrows ggml from the plain one.
@@ -21,22 +22,22 @@ song: motet
 
 test: configure $(VENV)/ready
 	cmake --build build
-	ctest --test-dir build --output-on-failure
-	$(VENV)/bin/python -m pytest
+	ctest --test-dir build --output-on-failure --parallel $(JOBS)
+	$(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 test-sanitized: motet $(VENV)/ready
 	$(if $(MOTET_GGML_PREFIX),,cmake --install build/ggml --prefix $(GGML_FOR_SANITIZE) >/dev/null)
 	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(GGML_FOR_SANITIZE) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/sanitize
-	ctest --test-dir build/sanitize --output-on-failure
-	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest
+	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS)
+	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: configure $(VENV)/ready
 	@scripts/install-packages lint
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy -p build --quiet
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy tools bench
