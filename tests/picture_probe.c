@@ -1,5 +1,6 @@
 /* Lets tests see what the command's image code makes of files.
  *   picture_probe read FILE...   writes FILE.rgb, and prints a line of JSON for each
+ *   picture_probe decode   takes files on standard input, each after its 32-bit size, and prints a line for each
  *   picture_probe paint IMAGE OUT [MASK PHRASE SCORE]...   writes the overlay, and MASK.png for each mask of raw bytes
  */
 #include "image/overlay.h"
@@ -30,6 +31,20 @@ static bool show(const char *path)
     json_decref(line);
     picture_free(&image);
     return saved;
+}
+
+/* Each file has a block of just its size, so that a sanitizer sees any read past its end. */
+static void decode_each(void)
+{
+    for (uint32_t n_bytes; fread(&n_bytes, sizeof n_bytes, 1, stdin) == 1;) {
+        uint8_t *bytes = zeroed(n_bytes, 1);
+        picture image;
+        motet_error err;
+        size_t n_read = fread(bytes, 1, n_bytes, stdin);
+        puts(picture_decode(bytes, n_read, &image, &err) == MOTET_OK ? "decoded" : err.message);
+        picture_free(&image);
+        free(bytes);
+    }
 }
 
 static motet_status add_mask(overlay *painting, const picture *canvas, char **words, int index, motet_error *err)
@@ -65,6 +80,10 @@ static motet_status paint(char **words, int n_words, motet_error *err)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && same_text(argv[1], "decode")) {
+        decode_each();
+        return 0;
+    }
     if (argc >= 4 && same_text(argv[1], "paint")) {
         motet_error err;
         if (paint(argv + 2, argc - 2, &err) == MOTET_OK) return 0;

@@ -135,7 +135,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def revision(self, name, repo, commit):
         files = repo.commits[commit]
-        info = {"id": name, "sha": commit, "tags": [f"license:{repo.licence}"]}
+        info = {"id": name, "sha": commit, "tags": [f"license:{repo.licence}"] if repo.licence else []}
         if self.hub.listing != "tree":
             info["siblings"] = [{"rfilename": name} for name in files]
         if self.hub.listing == "full":

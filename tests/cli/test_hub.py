@@ -29,6 +29,7 @@ SPEECH_PINS = {
     SPEECH: "9d49701c372d6011d900f6abb40c6b296fb706dd",
     SPEECH_GGUF: "fcfae9027c00a6f3f872c48a841cfeb77e2b5a1c",
 }
+SEGMENT, SEGMENT_PIN = "CircleRadon/InstructSAM-2B", "238da6833641dbc63264db46a03899be3e7c9465"
 PAIRS = [("BF16", "BF16"), ("F16", "F16"), ("Q8_0", "Q8_0"), ("Q4_K_M", "Q8_0"), ("Q4_0", "Q8_0")]
 UNWANTED = {"README.md": b"#", "onnx/model.onnx": b"onnx", "old/config.json": b"{}", "consolidated.safetensors": b"c"}
 
@@ -353,6 +354,37 @@ def test_the_revenue_limit_is_shown_before_the_first_byte(motet, hub, speech, na
     hub.faults = {file: [403] for file in hub.repos[name].commits[SPEECH_PINS[name]]}
     message = motet("pull", "-m", name, status=1).stderr
     assert "LFM Open License" in message and "USD 10 million" in message
+    assert "HTTP 403" in message and "mini" not in message.replace(os.getcwd(), "")
+
+
+# ---- The segmentation model ----
+
+
+@pytest.mark.parametrize("processor", ["processor_config.json", "preprocessor_config.json"])
+def test_instructsam_is_pinned_and_brings_only_what_is_needed(motet, hub, processor):
+    needed = dict.fromkeys(["config.json", "generation_config.json", processor, "tokenizer.json", WEIGHTS], b"{}")
+    unused = {"tokenizer_config.json": b"{}", "chat_template.jinja": b"{{}}", "training_args.bin": b"args"}
+    hub.publish(SEGMENT, needed | unused | UNWANTED, SEGMENT_PIN, licence=None)
+    hub.publish(SEGMENT, {"config.json": b"{}"})
+    motet("pull", "-m", SEGMENT)
+    assert contents_of(folder(SEGMENT) / "snapshots" / SEGMENT_PIN) == needed
+    motet("pull", "-m", SEGMENT, env={"HF_HUB_OFFLINE": 1})
+
+
+@pytest.mark.parametrize("listing", ["full", "names"])
+def test_any_instructsam_brings_its_own_sam3_config(motet, hub, parity, listing):
+    hub.listing = listing
+    hub.publish(NAME, contents_of(parity / "instructsam/model"))
+    assert "SAM License" in motet("pull", "-m", NAME).stderr
+    assert "sam3/config.json" in stored()
+    motet("pull", "-m", NAME, env={"HF_HUB_OFFLINE": 1})
+
+
+def test_the_sam_licence_is_shown_before_the_first_byte(motet, hub):
+    hub.publish(SEGMENT, {"config.json": b"{}", WEIGHTS: b"weights"}, SEGMENT_PIN, licence=None)
+    hub.faults = {"config.json": [403]}
+    message = motet("pull", "-m", SEGMENT, status=1).stderr
+    assert "licence none declared" in message and "SAM 3's weights" in message and "SAM License" in message
     assert "HTTP 403" in message and "mini" not in message.replace(os.getcwd(), "")
 
 
