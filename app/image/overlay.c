@@ -7,14 +7,17 @@
 #include <string.h>
 
 static const double fill_opacity = 0.42, shadow_opacity = 0.4, outlines_in_scale = 260;
+enum { VECTOR_BYTES = 16 };
 
 /* Outlines come from each pixel's nearness to the mask's edge: 255 on it, falling to 0 at `reach` pixels. */
 struct overlay {
     picture *canvas;
     double radius, reach; /* Of the line, and of its shadow. */
     int margin, side;     /* A stamp is `side` pixels square, and reaches `margin` from its middle. */
+    int stamp_stride;     /* Padded with zeros to whole vectors. */
+    int spacing;          /* Between stamps: a wide line looks the same with fewer. */
     uint8_t *stamps[2];   /* Nearness to a point half a pixel left of the middle, and to one half a pixel above. */
-    uint8_t *nearness;    /* [side][width + 2 margin]: a ring of the rows that are not yet painted. */
+    uint8_t *nearness;    /* [side][width + stamp_stride]: a ring of the rows that are not yet painted. */
     instance_label *labels;
     size_t n_labels;
 };
@@ -47,12 +50,15 @@ overlay *overlay_new(picture *canvas)
     o->radius = fmax(scale / outlines_in_scale / 2, fmin(scale / 100, 0.8));
     o->reach = 2 * o->radius + fmin(o->radius, 0.8);
     o->margin = (int)ceil(o->reach) + 1, o->side = 2 * o->margin + 1;
-    o->nearness = zeroed((size_t)o->side, (size_t)canvas->width + 2 * (size_t)o->margin);
+    o->stamp_stride = (o->side + VECTOR_BYTES - 1) / VECTOR_BYTES * VECTOR_BYTES;
+    o->spacing = most((int)sqrt(1.5 * o->radius), 1);
+    o->nearness = zeroed((size_t)o->side, (size_t)canvas->width + (size_t)o->stamp_stride);
     for (int above = 0; above < 2; above++) {
-        uint8_t *stamp = o->stamps[above] = zeroed((size_t)o->side, (size_t)o->side);
-        for (int y = -o->margin; y <= o->margin; y++)
+        uint8_t *stamp = o->stamps[above] = zeroed((size_t)o->side, (size_t)o->stamp_stride);
+        for (int y = -o->margin; y <= o->margin; y++, stamp += o->stamp_stride)
             for (int x = -o->margin; x <= o->margin; x++)
-                *stamp++ = (uint8_t)lround(255 * within_unit(1 - hypot(x + 0.5 * !above, y + 0.5 * above) / o->reach));
+                stamp[x + o->margin] =
+                    (uint8_t)lround(255 * within_unit(1 - hypot(x + 0.5 * !above, y + 0.5 * above) / o->reach));
     }
     return o;
 }
@@ -154,15 +160,15 @@ static glaze mix_glaze(const overlay *o, const uint8_t colour[3], bool inside, i
 /* Columns from -margin can be indexed, and rows from -margin asked for. */
 static uint8_t *nearness_row(const overlay *o, int y)
 {
-    return o->nearness + (size_t)((y + o->side) % o->side) * (o->canvas->width + 2 * o->margin) + o->margin;
+    return o->nearness + (size_t)((y + o->side) % o->side) * (o->canvas->width + o->stamp_stride) + o->margin;
 }
 
 static void press_stamp(const overlay *o, const uint8_t *stamp, int x, int y)
 {
-    int side = o->side;
-    for (int row = 0; row < side; row++, stamp += side) {
+    int stride = o->stamp_stride;
+    for (int row = 0; row < o->side; row++, stamp += stride) {
         uint8_t *near = nearness_row(o, y - o->margin + row) + x - o->margin;
-        for (int i = 0; i < side; i++) near[i] = near[i] > stamp[i] ? near[i] : stamp[i];
+        for (int i = 0; i < stride; i++) near[i] = near[i] > stamp[i] ? near[i] : stamp[i];
     }
 }
 
@@ -170,10 +176,11 @@ static void press_stamp(const overlay *o, const uint8_t *stamp, int x, int y)
 static void mark_edges(const overlay *o, const uint8_t *mask, int y, int left, int right)
 {
     const uint8_t *row = mask + (size_t)y * o->canvas->width, *above = y ? row - o->canvas->width : row;
-    for (int x = left; x < right; x++) {
-        if (x && row[x] != row[x - 1]) press_stamp(o, o->stamps[0], x, y);
+    if (y % o->spacing == 0)
+        for (int x = most(left, 1); x < right; x++)
+            if (row[x] != row[x - 1]) press_stamp(o, o->stamps[0], x, y);
+    for (int x = left; x < right; x += o->spacing)
         if (row[x] != above[x]) press_stamp(o, o->stamps[1], x, y);
-    }
 }
 
 static void paint_mask(const overlay *o, const uint8_t *mask, const instance_label *label)
