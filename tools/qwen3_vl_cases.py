@@ -1,7 +1,7 @@
 """Remakes what transformers computes from the Qwen3-VL inside tests/parity/instructsam/model.
 
 That is a text case on llama.cpp's GGUF of its language model, and the query states of a plain causal block. It needs
-what text_cases.py does, and Pillow and torchvision. Run it as `python -m tools.qwen3_vl_cases LLAMA_CPP_FOLDER`.
+what text_cases.py does, and Pillow. Run it as `python -m tools.qwen3_vl_cases LLAMA_CPP_FOLDER`.
 """
 
 import shutil
@@ -31,6 +31,15 @@ def write_gguf_case(llama_cpp: Path, model: Any) -> None:
     write_case("qwen3vl-gguf-bf16", path, model, tokenizer, raw=True)
 
 
+def patches() -> Any:
+    """Resized by torch, as the reference's are. Without torchvision the processor would use Pillow, which differs."""
+    processor, image = transformers.AutoImageProcessor.from_pretrained(MODEL), Image.open(CASE / "image.png")
+    size = [n * processor.patch_size for n in processor(image)["image_grid_thw"][0][1:].tolist()]
+    pixels = torch.tensor(np.array(image.convert("RGB"))).permute(2, 0, 1)[None]
+    resized = torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+    return processor(resized[0].numpy(), do_resize=False, return_tensors="pt")
+
+
 def causal_states(model: Any) -> Any:
     config, expected = model.config, load_file(CASE / "expect.safetensors")
     answer = expected["tokens"].tolist()
@@ -38,9 +47,8 @@ def causal_states(model: Any) -> Any:
     embeddings = model.get_input_embeddings()(torch.tensor([*ids, config.seg_start_token_index]))
     queries = load_torch(MODEL / "model.safetensors")["model.mask_queries"].float()
     rows = torch.cat([embeddings, queries])[None]
-    image = transformers.AutoImageProcessor.from_pretrained(MODEL)(Image.open(CASE / "image.png"), return_tensors="pt")
     positions = torch.arange(rows.shape[1])[None]
-    states = model.model(inputs_embeds=rows, position_ids=positions, **image).last_hidden_state
+    states = model.model(inputs_embeds=rows, position_ids=positions, **patches()).last_hidden_state
     return states[0, -len(queries) :].numpy()
 
 

@@ -90,7 +90,7 @@ def mutate_gguf(data, rng):
         (TALK, SPEECH_MODEL, "*config.json", mutate_json),
         (TALK, SPEECH_MODEL, "*.safetensors", mutate_safetensors),
         (TALK, SPEECH_GGUF.parent, "*.gguf", mutate_gguf),
-        (SEGMENT, SEGMENT_MODEL, "*config.json", mutate_json),
+        (SEGMENT, SEGMENT_MODEL, "config.json", mutate_json),
         (SEGMENT, SEGMENT_MODEL, "*.safetensors", mutate_safetensors),
     ],
 )
