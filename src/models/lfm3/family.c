@@ -93,26 +93,23 @@ static void clear(motet_model *model)
     for (size_t i = 0; i < MOTET_COUNT(stacks); i++) motet_stack_clear(stacks[i]);
 }
 
-#define MARKER(id, name) "{\"id\": " #id ", \"content\": \"" name "\", \"special\": true}"
-
 /* For benchmarks, whose prompts are then a token for each a, e and space: about as many as the real ones have. */
 static const char TOKENIZER[] =
     "{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false}, "
     "\"model\": {\"type\": \"BPE\", \"vocab\": {\"a\": 0, \"e\": 1, \"\\u0120\": 2}, \"merges\": []}, "
-    "\"added_tokens\": [" MARKER(3, "<|startoftext|>") ", " MARKER(4, "<|endoftext|>") ", " MARKER(5, "<|im_start|>") ", " MARKER(6, "<|im_end|>") ", " MARKER(
-        7,
-        "<think>") ", " MARKER(8,
-                               "</think>") ", " MARKER(9,
-                                                       "<|audio_start|>") ", " MARKER(10,
-                                                                                      "<|text_end|>") ", " MARKER(11,
-                                                                                                                  "<|"
-                                                                                                                  "mixe"
-                                                                                                                  "d_"
-                                                                                                                  "star"
-                                                                                                                  "t|>") ", " MARKER(12,
-                                                                                                                                     "<|mixed_end|>") ", " MARKER(13,
-                                                                                                                                                                  "<|audio|>") ", " MARKER(14,
-                                                                                                                                                                                           "<|audio_out|>") "]}";
+    "\"added_tokens\": ["
+    "{\"id\": 3, \"content\": \"<|startoftext|>\", \"special\": true}, "
+    "{\"id\": 4, \"content\": \"<|endoftext|>\", \"special\": true}, "
+    "{\"id\": 5, \"content\": \"<|im_start|>\", \"special\": true}, "
+    "{\"id\": 6, \"content\": \"<|im_end|>\", \"special\": true}, "
+    "{\"id\": 7, \"content\": \"<think>\", \"special\": true}, "
+    "{\"id\": 8, \"content\": \"</think>\", \"special\": true}, "
+    "{\"id\": 9, \"content\": \"<|audio_start|>\", \"special\": true}, "
+    "{\"id\": 10, \"content\": \"<|text_end|>\", \"special\": true}, "
+    "{\"id\": 11, \"content\": \"<|mixed_start|>\", \"special\": true}, "
+    "{\"id\": 12, \"content\": \"<|mixed_end|>\", \"special\": true}, "
+    "{\"id\": 13, \"content\": \"<|audio|>\", \"special\": true}, "
+    "{\"id\": 14, \"content\": \"<|audio_out|>\", \"special\": true}]}";
 
 const motet_family motet_lfm3_family = {
     .name = "lfm3-audio",
