@@ -16,6 +16,8 @@ double motet_os_cpu_quota(const char *root);
 /* The peak of resident memory, mapped files included. */
 size_t motet_os_peak_bytes(void);
 void motet_os_reset_peak(void);
+/* Gives the system the pages of blocks that have been freed. */
+void motet_os_trim_heap(void);
 /* The folder of the program or library that holds an address. Yours; NULL if unknown. */
 char *motet_os_folder_of(const void *address);
 

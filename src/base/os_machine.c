@@ -15,6 +15,9 @@
 #ifdef __linux__
 #include <sys/auxv.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 double motet_os_seconds(void)
 {
@@ -113,6 +116,14 @@ size_t motet_os_peak_bytes(void)
     if (line) return strtoull(line + strlen("VmHWM:"), NULL, 10) * 1024;
     struct rusage usage; /* In bytes on macOS, which has no /proc. */
     return getrusage(RUSAGE_SELF, &usage) == 0 ? (size_t)usage.ru_maxrss : 0;
+}
+
+/* glibc keeps them, and seldom finds an aligned block a place among them, so its heap would grow for hours. */
+void motet_os_trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void motet_os_reset_peak(void)

@@ -1,11 +1,13 @@
 #include "compute/graph.h"
 
 #include "base/memory.h"
+#include "base/os.h"
 
 #include <string.h>
 
 /* Kept graphs beyond the newest may hold this much work memory in all. */
 static const size_t KEPT_BYTES = (size_t)128 << 20;
+static const size_t LARGE_BYTES = (size_t)1 << 20;
 
 motet_status motet_graph_new(motet_device *device, size_t max_nodes, size_t port_bytes, bool exact, motet_graph **g,
                              motet_error *err)
@@ -110,7 +112,9 @@ void motet_graph_free(motet_graph *g)
     g->device->work_bytes -= g->work_bytes;
     ggml_gallocr_free(g->allocator);
     ggml_free(g->ctx);
+    bool was_large = g->device->is_cpu && g->work_bytes >= LARGE_BYTES;
     motet_free(g);
+    if (was_large) motet_os_trim_heap();
 }
 
 static void move_to_front(motet_device *device, size_t index, motet_graph *g)

@@ -1,7 +1,10 @@
 /* Which graphs a device keeps. */
 #include "check.h"
 
+#include "base/os.h"
 #include "compute/graph.h"
+
+#include <stdlib.h>
 
 static motet_device *device;
 
@@ -18,7 +21,7 @@ static int close_device(void **state)
     return 0;
 }
 
-/* It is never run, so its memory is never touched. */
+/* Until it is run, its memory is not touched. */
 static void keep(int32_t id, int64_t n_mib)
 {
     motet_graph *g;
@@ -49,11 +52,40 @@ static void the_least_recently_used_graph_makes_way(void **state)
     for (int32_t id = 0; id <= MOTET_KEPT_GRAPHS; id++) assert_int_equal(is_kept(id), id != 1);
 }
 
+static size_t resident_mib(void)
+{
+    motet_os_reset_peak();
+    return motet_os_peak_bytes() >> 20;
+}
+
+static void freed_work_memory_goes_back_to_the_system(void **state)
+{
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* Its allocator holds on to what is freed. */
+#endif
+    if (!device->is_cpu) skip();
+    enum { COUNT = 12, MIB = 8 };
+    keep(COUNT, 2 * MIB); /* Once glibc has freed a block, it takes smaller ones from its heap. */
+    motet_graph_forget(device, NULL);
+    size_t before = resident_mib();
+    for (int32_t id = 0; id < COUNT; id++) {
+        keep(id, MIB);
+        assert_ok(motet_graph_run(device->kept[0], &test_error));
+    }
+    void *volatile above_them = malloc((size_t)MIB << 20);
+    assert_true(resident_mib() > before + COUNT * MIB / 2);
+    motet_graph_forget(device, NULL);
+    assert_true(resident_mib() < before + 2 * MIB);
+    free(above_them);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(small_graphs_outlast_large_ones, open_device, close_device),
         cmocka_unit_test_setup_teardown(the_least_recently_used_graph_makes_way, open_device, close_device),
+        cmocka_unit_test_setup_teardown(freed_work_memory_goes_back_to_the_system, open_device, close_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
