@@ -58,8 +58,9 @@ void result_add_event(json_t *result, const motet_event *event)
         json_object_set_new(answer, "text", text_to_json(text));
         free(text);
     } else if (event->kind == MOTET_EVENT_PHRASE) {
-        json_array_append_new(
-            phrases, allocated(json_pack("{so sb s[]}", "text", text_to_json(event->text), "full", 0, "instances")));
+        const char *text = *event->text ? event->text : "object"; /* A class needs a name. */
+        json_array_append_new(phrases,
+                              allocated(json_pack("{so sb s[]}", "text", text_to_json(text), "full", 0, "instances")));
     } else if (event->kind == MOTET_EVENT_MASK) {
         json_t *phrase = json_array_get(phrases, (size_t)event->phrase);
         json_array_append_new(json_object_get(phrase, "instances"), instance_of(event));

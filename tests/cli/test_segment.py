@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parity_cases import PARITY
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from segment_files import PHRASES, TINY, draw, files, instances, load, pixels, segment
 
 
@@ -32,6 +32,15 @@ def test_the_files_and_the_table_hold_the_models_masks(motet):
         cells = [f"{item['score']:.3f}", *box, item["area"], item["mask"]]
         assert re.search(" +".join(map(str, cells)), table)
     assert pixels("out/overlay.png").shape == (result["height"], result["width"], 3) == (*mask.shape, 3)
+
+
+def test_a_phrase_runs_from_its_first_marker_and_a_stray_end_makes_none(motet):
+    start, end, g, h = 559, 560, 70, 71
+    save_file({"tokens": np.array([end, start, g, start, h, end, start, end], np.int32)}, "replay")
+    flags = "--replay", "replay", "--trace", "trace", "--json"
+    (answer,) = motet(*segment(draw("a.png"), "Segment.", *flags, threshold=1)).json["answers"]
+    assert [phrase["text"] for phrase in answer["phrases"]] == ["gh", "object"]
+    assert load_file("trace")["masks"].shape == (0, 36, 48)
 
 
 def test_a_second_instruction_equals_a_fresh_run(motet):

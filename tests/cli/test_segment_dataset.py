@@ -160,6 +160,13 @@ def test_a_folder_as_people_have_it(motet):
     assert yaml.safe_load(Path("other/data.yaml").read_bytes())["names"] == {0: phrase}
 
 
+def test_blanks_around_a_phrase_change_neither_its_class_nor_its_masks(motet, masks):
+    flags = "--phrase", " zebra\u3000", "--phrase", "apple\t", "--format", "yolo", "--json"
+    assert len(motet(*segment("in", *flags, output="padded")).json["classes"]) == 2
+    motet(*segment("in", *PHRASES, "--format", "yolo"))
+    assert Path("padded/labels/a.png.txt").read_text() == Path("out/labels/a.png.txt").read_text() != ""
+
+
 def test_the_models_own_phrases_are_sorted_and_one_image_is_always_run(motet):
     case = TINY.parent / "three-phrases-exif"
     flags = ["Segment.", "--replay", case / "replay.safetensors", "--format", "coco", "--json"]

@@ -58,10 +58,23 @@ def test_without_its_own_sam_config_the_published_sizes_are_expected(motet):
     assert "needs [1024, 3, 14, 14]" in refusal(motet, "model")
 
 
-def test_another_normalisation_of_pixels_is_refused(motet):
+@pytest.mark.parametrize(("key", "value"), [("image_std", [0.5, 0.27, 0.5]), ("resample", 2), ("rescale_factor", 1)])
+def test_another_treatment_of_pixels_is_refused(motet, key, value):
     path = copy(SEGMENT_MODEL) / "processor_config.json"
-    edit_json(path, image_processor=json.loads(path.read_bytes())["image_processor"] | {"image_std": [0.5, 0.27, 0.5]})
-    assert "image_std" in refusal(motet, "model")
+    edit_json(path, image_processor=json.loads(path.read_bytes())["image_processor"] | {key: value})
+    assert key in refusal(motet, "model")
+
+
+def test_another_activation_in_the_detector_is_refused(motet):
+    path = copy(SEGMENT_MODEL) / "sam3/config.json"
+    path.write_text(path.read_text().replace('"relu"', '"gelu"'))
+    assert "hidden_act must be relu" in refusal(motet, "model")
+
+
+def test_the_head_is_tied_whatever_text_config_says(motet):
+    path = copy(SEGMENT_MODEL) / "config.json"
+    edit_json(path, text_config=json.loads(path.read_bytes())["text_config"] | {"tie_word_embeddings": False})
+    check_case(motet, "instructsam/greedy", "-m", path.parent.resolve())
 
 
 def test_each_family_refuses_the_others_tasks(motet):

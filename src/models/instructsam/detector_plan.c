@@ -3,6 +3,7 @@
 #include "weights/derive.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* The configs say 1e-6, but the reference never passes that on. */
 static const float EPSILON = 1e-5F;
@@ -74,6 +75,8 @@ static void plan_two_layers(motet_head *head, motet_plan *plan, const char *firs
 
 static int read_heads(const motet_config *config, int width)
 {
+    motet_config_require(config, strcmp(motet_config_text(config, "hidden_act", "relu"), "relu") == 0,
+                         "the detector's hidden_act must be relu");
     int n_heads = motet_config_int(config, "num_attention_heads", 8, 1, 256);
     motet_config_require(config, width % (2 * n_heads) == 0 && width / n_heads <= 1024,
                          "the detector's heads must divide its width into even parts");

@@ -20,8 +20,8 @@ typedef struct {
 
     motet_ids ids; /* From the instruction on, without the blocks. */
     size_t n_prompt, n_fed, n_allowed;
-    int64_t phrase_at; /* Where the open phrase's marker is. */
-    motet_names given; /* The caller's phrases, whose ids are then the whole answer. */
+    int64_t phrase_at; /* Where the open phrase's first marker is. */
+    motet_names given; /* The caller's phrases, as typed, whose ids are then the whole answer. */
     motet_choices replay;
     const char *reason; /* Set once the last id is known. */
     motet_text pending, whole;
@@ -44,11 +44,11 @@ int motet_segment_n_finished(const motet_job *job)
 static motet_status split_phrases(const char *lines, motet_names *phrases, motet_error *err)
 {
     for (size_t n; lines && *lines; lines += n + (lines[n] == '\n')) {
-        motet_piece line = motet_trim(lines, n = strcspn(lines, "\n"));
-        if (line.n_bytes == 0) continue;
+        if (motet_trim(lines, n = strcspn(lines, "\n")).n_bytes == 0) continue;
         if (phrases->count == MAX_PHRASES)
             return MOTET_FAIL(err, MOTET_BAD_INPUT, "there are over %d phrases; give fewer at a time", MAX_PHRASES);
-        if (!MOTET_RESERVE(*phrases, 1) || !(phrases->items[phrases->count++] = motet_copy(line.text, line.n_bytes)))
+        if (!MOTET_RESERVE(*phrases, 1) ||
+            !(phrases->items[phrases->count++] = motet_copy(lines, n - (lines[n - 1] == '\r'))))
             return MOTET_OUT_OF_MEMORY(err);
     }
     return MOTET_OK;
@@ -59,12 +59,21 @@ static bool append(motet_text *text, const char *more)
     return motet_text_append(text, more, strlen(more));
 }
 
+static bool append_trimmed(motet_text *text, const char *more)
+{
+    motet_piece words = motet_trim(more, strlen(more));
+    return motet_text_append(text, words.text, words.n_bytes);
+}
+
 /* As requests were worded in training. */
 static bool request_for(const motet_names *phrases, motet_text *text)
 {
     bool ok = append(text, "Please segment '");
     for (size_t i = 0; ok && i < phrases->count; i++)
-        ok = append(text, i == 0 ? "" : i + 1 < phrases->count ? ", " : " and ") && append(text, phrases->items[i]);
+        ok = append(text, i == 0                   ? ""
+                          : i + 1 < phrases->count ? ", "
+                                                   : " and ") &&
+             append_trimmed(text, phrases->items[i]);
     return ok && append(text, "' in this image.");
 }
 
@@ -89,7 +98,9 @@ static motet_status write_prompt(const motet_job *job, segmenting *s, motet_erro
     MOTET_TRY(add(job, s, m->turn_start, "assistant\n", err));
     s->n_prompt = s->ids.count;
     for (size_t i = 0; i < s->given.count; i++) {
-        MOTET_TRY(add(job, s, m->phrase_start, s->given.items[i], err));
+        s->whole.count = 0;
+        if (!append_trimmed(&s->whole, s->given.items[i])) return MOTET_OUT_OF_MEMORY(err);
+        MOTET_TRY(add(job, s, m->phrase_start, s->whole.items, err));
         MOTET_TRY(add(job, s, m->phrase_end, i + 1 < s->given.count ? ", " : "", err));
     }
     if (s->given.count) s->reason = "end";
@@ -203,7 +214,7 @@ static motet_status feed(motet_job *job, segmenting *s, motet_error *err)
     do {
         const int32_t *id = &s->ids.items[s->n_fed++];
         int32_t length = (int32_t)(motet_sequence_length(s->sequence) + n_rows);
-        if (*id == s->model->phrase_start) s->phrase_at = (int64_t)s->n_fed - 1;
+        if (*id == s->model->phrase_start && s->phrase_at == NO_PHRASE) s->phrase_at = (int64_t)s->n_fed - 1;
         if (closed_a_phrase(s)) {
             MOTET_TRY(add_block(s, length, &n_rows, err));
             break;
@@ -304,12 +315,18 @@ static motet_status score(motet_job *job, segmenting *s, motet_error *err)
     return MOTET_OK;
 }
 
+static motet_trace_kind traced_masks(const motet_job *job)
+{
+    return (motet_trace_kind){"masks", GGML_TYPE_I8, {job->image->height, job->image->width}, false};
+}
+
 static motet_status make_masks(motet_job *job, segmenting *s, motet_error *err)
 {
     int side = 4 * s->model->detector.side, n_slots = s->model->detector.n_slots;
     MOTET_TRY(motet_detection_masks(s->detection, s->mask_logits, err));
     motet_trace_add(job->trace, (motet_trace_kind){"mask.logits", GGML_TYPE_F32, {n_slots, side, side}, false},
                     s->mask_logits, (size_t)n_slots * side * side);
+    motet_trace_add(job->trace, traced_masks(job), NULL, 0);
     s->phase = SEND_MASKS;
     return MOTET_OK;
 }
@@ -335,8 +352,7 @@ static motet_status send_mask(motet_job *job, segmenting *s, motet_error *err)
     if (!motet_mask_from_logits(s->mask_logits + (size_t)s->slot++ * side * side, side,
                                 (motet_extent){event.width, event.height}, s->mask, event.box, &event.area))
         return MOTET_OUT_OF_MEMORY(err);
-    motet_trace_add(job->trace, (motet_trace_kind){"masks", GGML_TYPE_I8, {event.height, event.width}, false}, s->mask,
-                    (size_t)event.width * event.height);
+    motet_trace_add(job->trace, traced_masks(job), s->mask, (size_t)event.width * event.height);
     motet_job_emit(job, event);
     return MOTET_OK;
 }

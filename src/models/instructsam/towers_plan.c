@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CHANNELS = 3 };
+enum { CHANNELS = 3, PILLOW_BICUBIC = 3 };
 
 /* [out][channels][frames][rows * columns] as [out][rows * columns][channels]. A still image is the same in every
  * frame, so their kernels add up. */
@@ -119,6 +119,11 @@ static void read_pixel_limits(motet_qwen_vision *vision, motet_plan *plan)
                          is_all_halves(json_object_get(config.json, "image_mean")) &&
                              is_all_halves(json_object_get(config.json, "image_std")),
                          "image_mean and image_std must be 0.5");
+    motet_config_require(&config, motet_config_int(&config, "resample", PILLOW_BICUBIC, 0, 5) == PILLOW_BICUBIC,
+                         "resample must be 3, for bicubic");
+    motet_config_require(&config,
+                         fabs(255 * motet_config_number(&config, "rescale_factor", 1.0 / 255, 0, 1) - 1) < 1e-6,
+                         "rescale_factor must be 1/255");
     motet_config size = motet_config_part(&config, "size"); /* Despite their names, these count pixels. */
     vision->least_pixels = motet_config_int(&config, "min_pixels",
                                             motet_config_int(&size, "shortest_edge", 1 << 16, 1, 1 << 30), 1, 1 << 30);

@@ -10,6 +10,7 @@ typedef struct {
     const char *n_layers, *width, *ffn_width, *n_heads, *n_kv_heads, *head_dim, *context, *epsilon, *rope_base;
     const char *embeddings, *final_norm, *head, *layers;
     motet_layer_names layer;
+    const char *is_tied; /* If it is NULL, the head is tied unless it is stored. */
 } dialect;
 
 static const dialect TRANSFORMERS = {"num_hidden_layers",
@@ -35,7 +36,8 @@ static const dialect TRANSFORMERS = {"num_hidden_layers",
                                       .ffn_norm = "post_attention_layernorm.weight",
                                       .gate = "mlp.gate_proj",
                                       .up = "mlp.up_proj",
-                                      .down = "mlp.down_proj"}};
+                                      .down = "mlp.down_proj"},
+                                     "tie_word_embeddings"};
 
 static const dialect LLAMA_CPP = {"block_count",
                                   "embedding_length",
@@ -60,7 +62,8 @@ static const dialect LLAMA_CPP = {"block_count",
                                    .ffn_norm = "ffn_norm.weight",
                                    .gate = "ffn_gate",
                                    .up = "ffn_up",
-                                   .down = "ffn_down"}};
+                                   .down = "ffn_down"},
+                                  NULL};
 
 static bool claims(const motet_source *source, const char *type)
 {
@@ -206,7 +209,7 @@ static void plan_tables(motet_model *model, motet_text_model *text, const motet_
     int width = text->backbone.width, vocab = model->text_vocab = read_vocab(config);
     bool is_tied = !motet_plan_peek(plan, "head", says->head);
     /* transformers saves a tied head in some checkpoints, and then reads the embeddings all the same. */
-    if (!config->gguf_prefix) is_tied = motet_config_int(config, "tie_word_embeddings", is_tied, 0, 1);
+    if (says->is_tied) is_tied = motet_config_int(config, says->is_tied, is_tied, 0, 1);
     text->head.stage = plan->stage;
     tensor **head = &text->head.linear.weight;
     motet_plan_matrix(plan, is_tied ? head : NULL, "embeddings", says->embeddings, width, vocab, MOTET_8_BITS)->table =
@@ -273,6 +276,7 @@ void motet_qwen3_vl_plan(motet_model *model, motet_text_model *text, const motet
     says.embeddings = "model.language_model.embed_tokens.weight";
     says.final_norm = "model.language_model.norm.weight";
     says.layers = "model.language_model.layers.";
+    says.is_tied = NULL; /* The key that counts is outside text_config. */
     plan_text(model, text, config, &says, true);
 }
 
