@@ -99,10 +99,10 @@ static motet_status set_patches(const motet_tower *tower, const tower_ports *por
         place at = place_of(order, i);
         (*places)[i] = at.x;
         (*places)[count + i] = at.y;
-        for (size_t j = 0; j < patch_values; j++)
-            patches[i * patch_values + j] =
-                ((float)pixels[((at.y * side + j / line) * order.grid.width + at.x) * line + j % line] - 127.5F) /
-                127.5F;
+        for (size_t j = 0; j < patch_values; j++) {
+            uint8_t level = pixels[((at.y * side + j / line) * order.grid.width + at.x) * line + j % line];
+            patches[i * patch_values + j] = ((float)level - 127.5F) / 127.5F;
+        }
         status = offset_of(tower, order, at, offsets + i * width, err);
     }
     if (status == MOTET_OK) {
