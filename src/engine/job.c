@@ -68,7 +68,7 @@ void motet_job_free(motet_job *job)
     if (!job) return;
     if (job->phase < MOTET_JOB_ENDED) motet_job_end(job, MOTET_CANCELLED);
     motet_job **link = &job->model->engine->jobs;
-    while (*link != job) link = &(*link)->next;
+    while (*link && *link != job) link = &(*link)->next;
     *link = job->next;
     motet_params_free(job->params);
     motet_free(job->events.items);

@@ -35,9 +35,11 @@ struct motet_composer {
     float *memory, *block, *allowed, *scratch;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `t` is a name that the loop declares, not an expression.
 #define FOR_OPEN_TAKES(t, c)                                                                                           \
     for (take *t = (c)->takes; t < (c)->takes + (c)->what.n_takes; t++)                                                \
         if (!t->score->is_final)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static motet_trace_kind codes_kind(const motet_song_lm *lm)
 {
