@@ -90,7 +90,8 @@ static const char *nearest_file(const motet_source *source, const char *scope)
         const motet_stored *stored = &source->tensors.items[i];
         size_t n = 0;
         while (scope[n] && scope[n] == stored->name[n]) n++;
-        if (n > longest || source->files.count == 1) path = stored->file->path;
+        bool is_first_of_main_part = path == source->path && motet_own_name(stored->name) == stored->name;
+        if (n > longest || is_first_of_main_part) path = stored->file->path;
         longest = MOTET_MAX(longest, n);
     }
     return path;
