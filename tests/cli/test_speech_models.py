@@ -5,9 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+import gguf
 import pytest
+from gguf import GGMLQuantizationType as Type
 from model_files import SPEECH_GGUF, SPEECH_MODEL, TALK, VERSION_1, copy, edit_json, resave, same, tensor_type, trace_of
-from parity_cases import PARITY, check_case
+from parity_cases import EQUAL, PARITY, check_case, relative_error, run_case
 
 PAIR, BACKBONE, MMPROJ = SPEECH_GGUF.parent, SPEECH_GGUF.name, f"mmproj-{SPEECH_GGUF.name}"
 
@@ -26,10 +28,24 @@ def test_a_model_of_version_1_still_gives_the_references_result(motet):
     check_case(motet, "lfm3-audio/talk", "-m", VERSION_1 / "lfm3-audio.gguf")
 
 
-def test_the_default_types_stay_near_the_reference(motet):
-    # The bound for Q8_0 that the text models have; a misread tensor gives about 1.
-    trace = check_case(motet, "lfm3-audio/say", "--weights", "q8_0", tolerance=0.05)
-    assert trace["audio"].size == 9 * 1920
+def round_to_q8_0(tensors):
+    for name, values in tensors.items():
+        if values.ndim == 2 and values.shape[1] % 32 == 0:
+            tensors[name] = gguf.dequantize(gguf.quantize(values, Type.Q8_0), Type.Q8_0)
+
+
+def test_the_default_types_stay_near_weights_that_the_gguf_package_rounded(motet):
+    # That rounding alone moves these random weights' logits by 0.06, so it is what the answers are measured from.
+    rounded = copy(SPEECH_MODEL).resolve()
+    resave(rounded, round_to_q8_0)
+    want = run_case(motet, "lfm3-audio/say", "-m", rounded)
+    motet("convert", "-m", SPEECH_MODEL, "-o", "default.gguf")
+    # 0.05 is the bound for Q8_0 that the text models have; a misread tensor gives about 1.
+    for weights, bound in ("f32", EQUAL), ("native", 0.05):
+        trace = run_case(motet, "lfm3-audio/say", "-m", Path("default.gguf").resolve(), "--weights", weights)
+        assert trace["audio"].size == 9 * 1920
+        for name, values in want.items():
+            assert relative_error(trace[name], values) <= (bound if values.dtype.kind == "f" else 0), name
 
 
 def test_only_the_backbone_goes_below_8_bits(motet):
