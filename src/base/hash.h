@@ -10,6 +10,7 @@ static inline uint64_t motet_hash(uint64_t so_far, const void *bytes, size_t n_b
 {
     const uint64_t basis = 0xcbf29ce484222325U;
     uint64_t hash = so_far ^ basis;
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it takes a number's later bytes for garbage.
     for (size_t i = 0; i < n_bytes; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
     return hash ^ basis;
 }

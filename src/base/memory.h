@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-#define MOTET_COUNT(array) (sizeof(array) / sizeof *(array))
+#define MOTET_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MOTET_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MOTET_MAX(a, b) ((a) > (b) ? (a) : (b))
 
