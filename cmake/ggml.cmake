@@ -59,6 +59,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
 set(GGML_BACKEND_DIR "")
+# GCC 12 prints hundreds of false warnings about its own AVX-512 headers. Only ggml has any C++.
+string(APPEND CMAKE_CXX_FLAGS " -w")
 add_subdirectory(${ggml_source} ${PROJECT_BINARY_DIR}/ggml)
 get_directory_property(found_version DIRECTORY ${ggml_source} DEFINITION GGML_VERSION_BASE)
 if(NOT found_version VERSION_EQUAL ggml_version)
