@@ -1,5 +1,4 @@
-/* The segment benchmarks: one job on a 640 x 426 image, timed whole or between two of its milestones. All are set
- * against the float peak. */
+/* The segment benchmarks: one job on a 640 x 426 image, timed whole or between two of its milestones. */
 #include "models/instructsam/segment.h"
 
 #include "text/unicode.h"
@@ -30,16 +29,9 @@ static int milestone(const motet_job *job)
     return (int)((const motet_sight *)job->image->state)->seen + motet_segment_n_finished(job);
 }
 
-static double products(const motet_linear *linear, double n_rows)
+static void add_products(motet_work *work, const motet_linear *linear, int n_rows)
 {
-    return linear->weight ? 2 * n_rows * (double)ggml_nelements(linear->weight) : 0;
-}
-
-static double pass(const motet_stack *stack, int n_rows, double n_seen)
-{
-    motet_work work = {0};
-    motet_work_add_pass(&work, stack, n_rows, 0, n_seen);
-    return work.n_float_ops + work.n_int8_ops;
+    if (linear->weight) motet_work_add_head(work, &(motet_head){.linear = *linear}, n_rows);
 }
 
 static int n_tokens(const motet_job *job)
@@ -51,20 +43,21 @@ static motet_work count_vision(const motet_job *job)
 {
     const motet_qwen_vision *vision = &((const motet_instructsam *)job->model->state)->vision;
     int n = n_tokens(job);
-    double mergers = (1 + vision->n_deepstack) * (products(&vision->merger.up, n) + products(&vision->merger.down, n));
-    return (motet_work){.n_float_ops =
-                            products(&vision->tower.patch, 4 * n) + pass(&vision->tower.stack, 4 * n, 4 * n) + mergers,
-                        .amount = 1};
+    motet_work work = {.amount = 1};
+    add_products(&work, &vision->tower.patch, 4 * n);
+    motet_work_add_pass(&work, &vision->tower.stack, 4 * n, 0, 4 * n);
+    add_products(&work, &vision->merger.up, (1 + vision->n_deepstack) * n);
+    add_products(&work, &vision->merger.down, (1 + vision->n_deepstack) * n);
+    return work;
 }
 
 static motet_work count_prompt(const motet_job *job)
 {
     const motet_stack *backbone = &((const motet_instructsam *)job->model->state)->lm.backbone;
-    motet_work work = {0};
+    motet_work work = {.amount = 1};
+    motet_work_add_pass(&work, backbone, n_tokens(job), 0, n_tokens(job) / 2.0);
     motet_work_skip_rows(&work, backbone, n_tokens(job));
-    return (motet_work){.n_float_ops =
-                            pass(backbone, n_tokens(job), n_tokens(job) / 2.0) + work.n_float_ops + work.n_int8_ops,
-                        .amount = 1};
+    return work;
 }
 
 static motet_work count_encoder(const motet_job *job)
@@ -74,14 +67,18 @@ static motet_work count_encoder(const motet_job *job)
     int n = encoder->side * encoder->side;
     double n_seen = 0;
     for (int i = 0; i < stack->n_layers; i++) n_seen += encoder->is_global[i] ? n : encoder->window * encoder->window;
-    double total = products(&encoder->tower.patch, n) + pass(stack, n, n_seen / stack->n_layers);
+    motet_work work = {.amount = 1};
+    add_products(&work, &encoder->tower.patch, n);
+    motet_work_add_pass(&work, stack, n, 0, n_seen / stack->n_layers);
     for (int i = 0; i < MOTET_FEATURE_MAPS; i++) {
         const motet_neck_branch *branch = &encoder->neck[i];
         int n_pixels = n * 16 >> 2 * i;
-        total += products(&branch->doublings[0], n) + products(&branch->doublings[1], 4 * n) +
-                 products(&branch->narrow, n_pixels) + 3 * products(&branch->smooth.rows[0].linear, n_pixels);
+        add_products(&work, &branch->doublings[0], n);
+        add_products(&work, &branch->doublings[1], 4 * n);
+        add_products(&work, &branch->narrow, n_pixels);
+        add_products(&work, &branch->smooth.rows[0].linear, 3 * n_pixels);
     }
-    return (motet_work){.n_float_ops = total, .amount = 1};
+    return work;
 }
 
 static motet_work count_phrase(const motet_job *job)
@@ -89,19 +86,26 @@ static motet_work count_phrase(const motet_job *job)
     const motet_instructsam *m = job->model->state;
     const motet_detector *d = &m->detector;
     int n = d->side * d->side, n_square_maps = 2 * (d->fusion.n_layers + d->n_query_layers + 1); /* Over every pixel. */
-    double total = pass(&m->lm.backbone, d->n_slots + PHRASE_ROWS + 3, n_tokens(job)) + pass(&d->fusion, n, n) +
-                   n_square_maps * products(&d->mask_attention.q, n) +
-                   3 * products(&d->mask_convs[0].rows[0].linear, 4 * n + 16 * n);
-    return (motet_work){.n_float_ops = total, .amount = 1};
+    motet_work work = {.amount = 1};
+    motet_work_add_pass(&work, &m->lm.backbone, d->n_slots + PHRASE_ROWS + 3, 0, n_tokens(job));
+    motet_work_add_pass(&work, &d->fusion, n, 0, n);
+    add_products(&work, &d->mask_attention.q, n_square_maps * n);
+    add_products(&work, &d->mask_convs[0].rows[0].linear, 3 * (4 * n + 16 * n));
+    return work;
 }
 
 static motet_work count_image(const motet_job *job)
 {
     const motet_instructsam *m = job->model->state;
-    double total = count_vision(job).n_float_ops + count_prompt(job).n_float_ops +
-                   pass(&m->lm.backbone, PROMPT_ROWS, n_tokens(job)) + count_encoder(job).n_float_ops +
-                   count_phrase(job).n_float_ops;
-    return (motet_work){.n_float_ops = total, .amount = 1};
+    const motet_work parts[] = {count_vision(job), count_prompt(job), count_encoder(job), count_phrase(job)};
+    motet_work work = {.amount = 1};
+    motet_work_add_pass(&work, &m->lm.backbone, PROMPT_ROWS, 0, n_tokens(job));
+    for (size_t i = 0; i < MOTET_COUNT(parts); i++) {
+        work.n_bytes += parts[i].n_bytes;
+        work.n_float_ops += parts[i].n_float_ops;
+        work.n_int8_ops += parts[i].n_int8_ops;
+    }
+    return work;
 }
 
 #define STAGE(name, unit, n_before, counter)                                                                           \
