@@ -2,15 +2,18 @@
 
 #include <math.h>
 
+void motet_work_add_product(motet_work *work, const motet_linear *linear, int n_rows)
+{
+    const tensor *weight = linear->weight;
+    if (!weight) return;
+    if (n_rows > 0) work->n_bytes += (double)ggml_nbytes(weight);
+    *(ggml_is_quantized(weight->type) ? &work->n_int8_ops : &work->n_float_ops) +=
+        2.0 * n_rows * (double)ggml_nelements(weight);
+}
+
 static void add_products(motet_work *work, const motet_linear *linears, size_t count, int n_rows)
 {
-    for (size_t i = 0; i < count; i++) {
-        const tensor *weight = linears[i].weight;
-        if (!weight) continue;
-        if (n_rows > 0) work->n_bytes += (double)ggml_nbytes(weight);
-        *(ggml_is_quantized(weight->type) ? &work->n_int8_ops : &work->n_float_ops) +=
-            2.0 * n_rows * (double)ggml_nelements(weight);
-    }
+    for (size_t i = 0; i < count; i++) motet_work_add_product(work, &linears[i], n_rows);
 }
 
 void motet_work_add_head(motet_work *work, const motet_head *head, int n_rows)

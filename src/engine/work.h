@@ -30,6 +30,8 @@ struct motet_bench_case {
     "\"added_tokens\": [" markers "]}"
 #define MOTET_BENCH_MARKER(id, name) "{\"id\": " #id ", \"content\": \"" name "\", \"special\": true}"
 
+/* Nothing, for a map with no weight. */
+void motet_work_add_product(motet_work *work, const motet_linear *linear, int n_rows);
 void motet_work_add_head(motet_work *work, const motet_head *head, int n_rows);
 /* A pass of `n_rows`, from `n_sequences` whose caches hold `n_positions` on average. */
 void motet_work_add_pass(motet_work *work, const motet_stack *stack, int n_rows, int n_sequences, double n_positions);

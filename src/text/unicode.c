@@ -17,6 +17,11 @@ bool motet_text_append(motet_text *text, const char *bytes, size_t n_bytes)
     return true;
 }
 
+bool motet_text_append_string(motet_text *text, const char *string)
+{
+    return motet_text_append(text, string, strlen(string));
+}
+
 static bool append_character(motet_text *text, int32_t character)
 {
     utf8proc_uint8_t bytes[4];

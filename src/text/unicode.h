@@ -7,6 +7,7 @@ typedef MOTET_LIST(char) motet_text;
 
 /* Keeps a NUL after the text, outside the count. False if memory is short. */
 bool motet_text_append(motet_text *text, const char *bytes, size_t n_bytes);
+bool motet_text_append_string(motet_text *text, const char *string);
 
 /* The character at *at, which moves past it; or -1, moving one byte, if it is not valid. */
 int32_t motet_utf8_next(const char *bytes, size_t n_bytes, size_t *at);

@@ -16,13 +16,13 @@ static bool tidy_tags(const char *tags, motet_text *tidy)
         while (n && strchr(blank, at[n - 1])) n--;
         if (n == 0) continue;
         const char *before = !is_first ? "," : strncmp(at, opening, strlen(opening)) == 0 ? "" : opening;
-        ok = motet_text_append(tidy, before, strlen(before)) && motet_text_append(tidy, at, n);
+        ok = motet_text_append_string(tidy, before) && motet_text_append(tidy, at, n);
         is_first = false;
     }
-    if (is_first) ok = ok && motet_text_append(tidy, opening, strlen(opening));
+    if (is_first) ok = ok && motet_text_append_string(tidy, opening);
     bool is_closed =
         ok && tidy->count >= strlen(closing) && strcmp(tidy->items + tidy->count - strlen(closing), closing) == 0;
-    return is_closed || (ok && motet_text_append(tidy, closing, strlen(closing)));
+    return is_closed || (ok && motet_text_append_string(tidy, closing));
 }
 
 static motet_status add_text(const motet_tokenizer *tokenizer, const motet_song_lm *lm, const motet_text *text,

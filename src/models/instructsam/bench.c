@@ -12,7 +12,7 @@ static motet_status start(motet_job *job, motet_error *err)
     motet_text phrases = {0};
     bool ok = pixels;
     for (int i = 0; ok && i < 3 * WIDTH * HEIGHT; i++) pixels[i] = (uint8_t)(i * 7 + i / WIDTH);
-    for (int i = 0; ok && i < job->bench_args[0]; i++) ok = motet_text_append(&phrases, "a cat\n", 6);
+    for (int i = 0; ok && i < job->bench_args[0]; i++) ok = motet_text_append_string(&phrases, "a cat\n");
     motet_status status =
         ok ? motet_image_new(job->model, pixels, WIDTH, HEIGHT, NULL, &job->image, err) : MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK) status = motet_params_set(job->params, "phrases", phrases.items, err);
@@ -29,11 +29,6 @@ static int milestone(const motet_job *job)
     return (int)((const motet_sight *)job->image->state)->seen + motet_segment_n_finished(job);
 }
 
-static void add_products(motet_work *work, const motet_linear *linear, int n_rows)
-{
-    if (linear->weight) motet_work_add_head(work, &(motet_head){.linear = *linear}, n_rows);
-}
-
 static int n_tokens(const motet_job *job)
 {
     return ((const motet_sight *)job->image->state)->n_tokens;
@@ -44,10 +39,10 @@ static motet_work count_vision(const motet_job *job)
     const motet_qwen_vision *vision = &((const motet_instructsam *)job->model->state)->vision;
     int n = n_tokens(job);
     motet_work work = {.amount = 1};
-    add_products(&work, &vision->tower.patch, 4 * n);
+    motet_work_add_product(&work, &vision->tower.patch, 4 * n);
     motet_work_add_pass(&work, &vision->tower.stack, 4 * n, 0, 4 * n);
-    add_products(&work, &vision->merger.up, (1 + vision->n_deepstack) * n);
-    add_products(&work, &vision->merger.down, (1 + vision->n_deepstack) * n);
+    motet_work_add_product(&work, &vision->merger.up, (1 + vision->n_deepstack) * n);
+    motet_work_add_product(&work, &vision->merger.down, (1 + vision->n_deepstack) * n);
     return work;
 }
 
@@ -68,15 +63,15 @@ static motet_work count_encoder(const motet_job *job)
     double n_seen = 0;
     for (int i = 0; i < stack->n_layers; i++) n_seen += encoder->is_global[i] ? n : encoder->window * encoder->window;
     motet_work work = {.amount = 1};
-    add_products(&work, &encoder->tower.patch, n);
+    motet_work_add_product(&work, &encoder->tower.patch, n);
     motet_work_add_pass(&work, stack, n, 0, n_seen / stack->n_layers);
     for (int i = 0; i < MOTET_FEATURE_MAPS; i++) {
         const motet_neck_branch *branch = &encoder->neck[i];
         int n_pixels = n * 16 >> 2 * i;
-        add_products(&work, &branch->doublings[0], n);
-        add_products(&work, &branch->doublings[1], 4 * n);
-        add_products(&work, &branch->narrow, n_pixels);
-        add_products(&work, &branch->smooth.rows[0].linear, 3 * n_pixels);
+        motet_work_add_product(&work, &branch->doublings[0], n);
+        motet_work_add_product(&work, &branch->doublings[1], 4 * n);
+        motet_work_add_product(&work, &branch->narrow, n_pixels);
+        motet_work_add_product(&work, &branch->smooth.rows[0].linear, 3 * n_pixels);
     }
     return work;
 }
@@ -89,8 +84,8 @@ static motet_work count_phrase(const motet_job *job)
     motet_work work = {.amount = 1};
     motet_work_add_pass(&work, &m->lm.backbone, d->n_slots + PHRASE_ROWS + 3, 0, n_tokens(job));
     motet_work_add_pass(&work, &d->fusion, n, 0, n);
-    add_products(&work, &d->mask_attention.q, n_square_maps * n);
-    add_products(&work, &d->mask_convs[0].rows[0].linear, 3 * (4 * n + 16 * n));
+    motet_work_add_product(&work, &d->mask_attention.q, n_square_maps * n);
+    motet_work_add_product(&work, &d->mask_convs[0].rows[0].linear, 3 * (4 * n + 16 * n));
     return work;
 }
 

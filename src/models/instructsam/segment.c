@@ -54,11 +54,6 @@ static motet_status split_phrases(const char *lines, motet_names *phrases, motet
     return MOTET_OK;
 }
 
-static bool append(motet_text *text, const char *more)
-{
-    return motet_text_append(text, more, strlen(more));
-}
-
 static bool append_trimmed(motet_text *text, const char *more)
 {
     motet_piece words = motet_trim(more, strlen(more));
@@ -68,13 +63,13 @@ static bool append_trimmed(motet_text *text, const char *more)
 /* As requests were worded in training. */
 static bool request_for(const motet_names *phrases, motet_text *text)
 {
-    bool ok = append(text, "Please segment '");
+    bool ok = motet_text_append_string(text, "Please segment '");
     for (size_t i = 0; ok && i < phrases->count; i++)
-        ok = append(text, i == 0                   ? ""
-                          : i + 1 < phrases->count ? ", "
-                                                   : " and ") &&
+        ok = motet_text_append_string(text, i == 0                   ? ""
+                                            : i + 1 < phrases->count ? ", "
+                                                                     : " and ") &&
              append_trimmed(text, phrases->items[i]);
-    return ok && append(text, "' in this image.");
+    return ok && motet_text_append_string(text, "' in this image.");
 }
 
 /* A marker, unless it is -1, and then text in which markers' names stay text. */
@@ -234,7 +229,7 @@ static bool spell(const motet_job *job, segmenting *s, const int32_t *ids, size_
                   bool is_last)
 {
     s->whole.count = 0;
-    bool ok = append(&s->whole, "");
+    bool ok = motet_text_append_string(&s->whole, "");
     for (size_t i = 0; ok && i < count; i++) ok = motet_text_append_token(pending, job->model->tokenizer, ids[i]);
     return ok && motet_text_take_whole(pending, is_last, &s->whole);
 }
