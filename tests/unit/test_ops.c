@@ -98,8 +98,8 @@ static float *run(trial *t, tensor *y, int64_t ne0, int64_t ne1, int64_t ne2)
 /* Returns the error. */
 static double end(trial *t, const tensor *y, double tolerance)
 {
-    double error = test_relative_error(y->data, t->values[MOST_TENSORS - 1], ggml_nelements(y));
     float *got = fetched(y);
+    double error = test_relative_error(got, t->values[MOST_TENSORS - 1], ggml_nelements(y));
     assert_close(got, t->values[MOST_TENSORS - 1], ggml_nelements(y), tolerance);
     free(got);
     motet_graph_free(t->g);
