@@ -12,7 +12,7 @@ include(cmake/ggml.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(TEXT_LIBS REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+pkg_check_modules(TEXT_LIBS REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc zlib)
 pkg_check_modules(FFT REQUIRED IMPORTED_TARGET kissfft-float)
 
 # Set after ggml, which keeps its own flags.

@@ -172,6 +172,7 @@ typedef struct {
     int width, height;
     int box[4]; /* The left, top, width and height of the mask's ones, in pixels. */
     size_t area;
+    const char *language; /* What a segment was spoken in, such as "en"; NULL if the model does not say. */
 } motet_event;
 
 /* Checks the request and queues it; computes nothing. The parameters are copied. */

@@ -6,8 +6,16 @@
 /* A recording up to this long is never cut. */
 enum { MOTET_STRETCH_SAMPLES = 30 * MOTET_MEL_HZ, MOTET_LEAST_SAMPLES = MOTET_MEL_HZ / 10 };
 
-/* The middle of the best pause from 10 to 29 s into MOTET_STRETCH_SAMPLES. What follows a cut is thus over a second
- * long, and never too short to count. */
-size_t motet_find_pause(const float *samples);
+static inline double motet_speech_seconds(uint64_t n_samples)
+{
+    return (double)n_samples / MOTET_MEL_HZ;
+}
+
+/* The middle of the best pause in 2 to 30 s of samples, past their first third and before their last thirtieth or
+ * quarter of a second. What follows a cut is thus never too short to count. */
+size_t motet_find_pause(const float *samples, size_t n_samples);
+/* The middle of the first 0.4 s that ends after 2 s and is 20 dB under the loudest sound before it; or 0. More samples
+ * do not change what was found. */
+size_t motet_find_first_pause(const float *samples, size_t n_samples);
 /* Whether any sample reaches -60 dBFS. */
 bool motet_is_audible(const float *samples, size_t n_samples);

@@ -54,18 +54,18 @@ tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y)
     return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
 }
 
-/* What each output row reads: [in, T, B] -> [n_taps * in, T, B]. */
+/* What each output row reads: [in, T, B] -> [n_taps * in, T / stride, B]. */
 static tensor *gather_taps(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x)
 {
-    int reach = (conv->n_taps - 1) * conv->dilation;
-    if (reach == 0) return x;
+    int reach = (conv->n_taps - 1) * conv->dilation, stride = conv->n_skipped + 1;
+    if (reach == 0 && stride == 1) return x;
     tensor *rows =
         history ? ggml_concat(g->ctx, history, x, 1) : ggml_pad_ext(g->ctx, x, 0, 0, reach / 2, reach / 2, 0, 0, 0, 0);
     size_t row_bytes = rows->nb[1];
-    tensor *taps = ggml_view_4d(g->ctx, rows, x->ne[0], 1, x->ne[1], x->ne[2], conv->dilation * row_bytes, row_bytes,
-                                rows->nb[2], 0);
+    tensor *taps = ggml_view_4d(g->ctx, rows, x->ne[0], 1, x->ne[1] / stride, x->ne[2], conv->dilation * row_bytes,
+                                stride * row_bytes, rows->nb[2], 0);
     taps->ne[1] = conv->n_taps; /* ggml_view_4d refuses rows that overlap, though every backend copies them. */
-    return ggml_reshape_3d(g->ctx, ggml_cont(g->ctx, taps), conv->n_taps * x->ne[0], x->ne[1], x->ne[2]);
+    return ggml_reshape_3d(g->ctx, ggml_cont(g->ctx, taps), conv->n_taps * x->ne[0], taps->ne[2], x->ne[2]);
 }
 
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual)

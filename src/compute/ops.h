@@ -33,11 +33,12 @@ typedef struct {
     motet_linear linear; /* weight: [n_taps * in, out], F32 or F16, the earliest tap first */
     tensor *slope;       /* [1]: a PReLU after the bias; or NULL */
     int n_taps, dilation;
+    int n_skipped; /* Rows left out after each one that is made: the stride, less 1. */
 } motet_conv;
 
-/* A convolution over time, with stride 1. x: [in, T, B] -> [out, T, B], plus `residual` (after the PReLU) if that is
- * not NULL. With `history`, [in, (n_taps - 1) * dilation, B], it is causal and those rows come before x. Without, it
- * is centred on zeros, and n_taps is odd. */
+/* A convolution over time. x: [in, T, B] -> [out, T / stride, B], plus `residual` (after the PReLU) if that is not
+ * NULL. With `history`, [in, (n_taps - 1) * dilation, B], it is causal and those rows come before x. Without, it is
+ * centred on zeros, and n_taps is odd. */
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual);
 
 /* Makes `history` the last rows of history followed by x, for the next run. T may be less than its length. It joins the

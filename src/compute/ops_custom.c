@@ -125,7 +125,7 @@ static void compute_product(tensor *y, int thread, int n_threads, void *user)
 bool motet_custom_multiplies(const motet_conv *conv)
 {
     const tensor *weight = conv->linear.weight;
-    if (ggml_is_quantized(weight->type) && conv->n_taps > 1) return false;
+    if (conv->n_skipped || (ggml_is_quantized(weight->type) && conv->n_taps > 1)) return false;
     return storage_of(weight) >= 0 && ggml_is_matrix(weight) && ggml_is_contiguous_rows(weight);
 }
 

@@ -22,7 +22,7 @@ typedef struct {
 static void add_cases(const char *name, size_t length, measurement *list, size_t *count)
 {
     for (const motet_family *const *family = motet_families; *family; family++)
-        for (const motet_bench_case *c = (*family)->benchmarks; c->name && *count < MAX_CASES; c++)
+        for (const motet_bench_case *c = (*family)->benchmarks; c && c->name && *count < MAX_CASES; c++)
             if (!name || (strlen(c->name) == length && strncmp(c->name, name, length) == 0))
                 list[(*count)++] = (measurement){.family = *family, .what = c};
 }

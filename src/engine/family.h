@@ -73,6 +73,11 @@ void motet_job_progress(motet_job *job, const char *stage, double done, double t
 void motet_job_notice(motet_job *job, const char *format, ...) MOTET_PRINTF(2);
 /* For `advance` to return: it is not called again until the job is fed. */
 motet_status motet_job_wait_for_input(motet_job *job);
+/* The length of the next stretch to transcribe, which the caller takes from the inbox. It ends at a pause, and if
+ * `is_live` at an early one. 0 while the job waits or passes over silence; MOTET_DONE after the last. */
+motet_status motet_job_next_stretch(motet_job *job, size_t longest, bool is_live, size_t *length);
+/* Takes samples from the inbox, and reports that as progress. */
+void motet_job_hear(motet_job *job, size_t n_samples);
 /* Fails, naming the stage and a remedy, unless every value is finite. */
 motet_status motet_check_finite(const float *values, size_t count, const char *what, const char *setting,
                                 motet_error *err);
@@ -158,7 +163,8 @@ struct motet_family {
     struct {
         const char *key, *json;
     } published[4];                     /* The configs of the model that is benchmarked. */
-    const motet_bench_case *benchmarks; /* Ends with a NULL name. */
+    const motet_bench_case *benchmarks; /* Ends with a NULL name; or is NULL. */
 };
 
-extern const motet_family motet_heartmula_family, motet_lfm3_family, motet_instructsam_family, motet_text_family;
+extern const motet_family motet_heartmula_family, motet_lfm3_family, motet_instructsam_family, motet_whisper_family,
+    motet_text_family;

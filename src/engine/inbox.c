@@ -1,4 +1,5 @@
 #include "audio/mel.h"
+#include "audio/pauses.h"
 #include "engine/family.h"
 #include "text/unicode.h"
 
@@ -103,4 +104,27 @@ void motet_job_end_input(motet_job *job)
 void motet_job_interrupt(motet_job *job)
 {
     job->is_interrupted = true;
+}
+
+motet_status motet_job_next_stretch(motet_job *job, size_t longest, bool is_live, size_t *length)
+{
+    enum { LONGEST_LIVE = 8 * MOTET_MEL_HZ };
+    motet_inbox *inbox = &job->inbox;
+    size_t n_waiting = motet_job_backlog(job);
+    *length = 0;
+    if (n_waiting == 0) return inbox->has_ended ? MOTET_DONE : motet_job_wait_for_input(job);
+    const float *samples = motet_inbox_samples(inbox);
+    if (is_live) longest = MOTET_MIN(longest, LONGEST_LIVE);
+    size_t n = is_live ? motet_find_first_pause(samples, MOTET_MIN(n_waiting, longest)) : 0;
+    if (!n && n_waiting <= longest && !inbox->has_ended) return motet_job_wait_for_input(job);
+    if (!n) n = n_waiting > longest ? motet_find_pause(samples, longest) : n_waiting;
+    if (n >= MOTET_LEAST_SAMPLES && motet_is_audible(samples, n)) *length = n;
+    else motet_job_hear(job, n);
+    return MOTET_OK;
+}
+
+void motet_job_hear(motet_job *job, size_t n_samples)
+{
+    motet_inbox_take(&job->inbox, n_samples);
+    motet_job_progress(job, "listen", motet_speech_seconds(job->inbox.n_taken), 0, "s");
 }

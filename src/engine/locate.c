@@ -6,7 +6,7 @@
 #include <string.h>
 
 const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_lfm3_family, &motet_instructsam_family,
-                                              &motet_text_family, NULL};
+                                              &motet_whisper_family,   &motet_text_family, NULL};
 
 /* Beside the code in a build folder; one up from bin/ or lib/ when it is installed. */
 static char *find_miniature(void)
@@ -75,7 +75,7 @@ static motet_status identify(motet_source *source, const motet_family **family, 
     }
     return MOTET_FAIL(err, MOTET_BAD_MODEL,
                       "%s is a model of another family (\"%s\"; first tensor: %s); Motet runs HeartMuLa, LFM3-Audio, "
-                      "InstructSAM, Llama and Qwen3",
+                      "InstructSAM, Whisper, Llama and Qwen3",
                       source->path, type, source->tensors.count ? source->tensors.items[0].name : "none");
 }
 
@@ -87,7 +87,7 @@ motet_status motet_family_task(const motet_family *family, const char *name, con
         for (size_t i = 0; i < MOTET_FAMILY_TASKS && (*task = (*each)->tasks[i]); i++) {
             if (strcmp((*task)->name, name) != 0) continue;
             if (*each == family) return MOTET_OK;
-            able = *each;
+            if (!able) able = *each;
         }
     }
     if (!able) return MOTET_FAIL(err, MOTET_BAD_INPUT, "\"%s\" is not a task that a model does", name);
@@ -111,6 +111,9 @@ motet_status motet_source_tokenizer(const motet_source *source, motet_tokenizer 
 {
     const motet_side_file *json = motet_source_side_file(source, "tokenizer.json");
     if (json) return motet_tokenizer_from_json(json->bytes, json->n_bytes, json->origin, tokenizer, err);
+    const motet_side_file *vocab = motet_source_side_file(source, "vocab.json");
+    const motet_side_file *merges = motet_source_side_file(source, "merges.txt");
+    if (vocab && merges) return motet_tokenizer_from_parts(vocab->bytes, merges->bytes, vocab->origin, tokenizer, err);
     if (source->gguf) return motet_tokenizer_from_gguf(source->gguf, source->path, tokenizer, err);
     return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s has no tokenizer.json; download the model again", source->path);
 }

@@ -40,7 +40,7 @@ static double parse_number(const char *text)
     return *end ? NAN : number;
 }
 
-static bool is_choice(const char *choices, const char *text)
+bool motet_is_choice(const char *choices, const char *text)
 {
     for (size_t n; *choices; choices += n + (choices[n] == ' ')) {
         n = strcspn(choices, " ");
@@ -55,7 +55,7 @@ static motet_status parse(const motet_param_info *info, const char *text, double
     switch (info->type) {
     case MOTET_PARAM_FLAG:
         *number = strcmp(text, "true") == 0;
-        if (is_choice("true false", text)) return MOTET_OK;
+        if (motet_is_choice("true false", text)) return MOTET_OK;
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s must be true or false, not \"%.40s\"", info->name, text);
     case MOTET_PARAM_INTEGER:
     case MOTET_PARAM_NUMBER:
@@ -66,7 +66,7 @@ static motet_status parse(const motet_param_info *info, const char *text, double
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s must be a %snumber from %.16g to %.16g, not \"%.40s\"", info->name,
                           info->type == MOTET_PARAM_INTEGER ? "whole " : "", info->min, info->max, text);
     case MOTET_PARAM_CHOICE:
-        if (is_choice(info->choices, text)) return MOTET_OK;
+        if (motet_is_choice(info->choices, text)) return MOTET_OK;
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s must be one of: %s; not \"%.40s\"", info->name, info->choices,
                           text);
     case MOTET_PARAM_TEXT:

@@ -106,11 +106,15 @@ static const motet_param_info ASK[] = {
 };
 
 static const motet_param_info TRANSCRIBE[] = {
-    CHOICE("language", MOTET_SPEECH_LANGUAGES, "the language spoken (default: the model detects it)"),
-    CHOICE("translate-to", MOTET_SPEECH_LANGUAGES, "write it in this language; needs language"),
-    FLAG("live", "give words about a second after they are spoken; English only"),
+    CHOICE("language", MOTET_LANGUAGES, "the language spoken (default: the model detects it)"),
+    CHOICE("translate-to", MOTET_SPEECH_LANGUAGES,
+           "write it in this language: LFM3-Audio needs language, and Whisper writes only en"),
+    FLAG("live", "give words as they are spoken: LFM3-Audio each second, in English only; Whisper at each pause"),
     INTEGER("max-tokens", "512", 1, 1 << 14, "cut the text of each stretch, of up to 30 s, at this length"),
-    SEED("has no effect, since transcription is greedy"),
+    FLAG("song", "hear singing, with HeartTranscriptor's settings; Whisper only"),
+    INTEGER("beams", NULL, 1, 8, "texts that Whisper weighs at once (default: 2 with song, else the model's, 1)"),
+    FLAG("no-timestamps", "Whisper writes no times, so a segment is a whole stretch"),
+    INTEGER("seed", "0", 0, MOTET_LAST_SEED, "the seed of Whisper's draws, when its first text loops or is unlikely"),
     RECORDS,
 };
 

@@ -84,11 +84,21 @@ static tensor *convolve(motet_graph *g, const motet_layer *layer, const motet_la
     return ggml_mul(ctx, ggml_reshape_2d(ctx, sums, width, n_rows), third[1]);
 }
 
-static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const motet_projections *w, tensor *memory,
-                            tensor *x)
+void motet_layer_memorise(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *const *planes,
+                          tensor *slots, tensor *memory)
 {
-    tensor *q = heads(g, stack, &w->q, x), *k = heads(g, stack, &w->k, memory), *v = heads(g, stack, &w->v, memory);
-    return motet_op_linear(g, &w->out, motet_op_attend(g, q, k, v));
+    remember(g, planes[0], slots, ggml_permute(g->ctx, heads(g, stack, &layer->cross.k, memory), 0, 2, 1, 3));
+    remember(g, planes[1], slots, ggml_permute(g->ctx, heads(g, stack, &layer->cross.v, memory), 0, 2, 1, 3));
+}
+
+static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const motet_projections *w,
+                            const motet_layer_inputs *in, tensor *x)
+{
+    tensor *q = heads(g, stack, &w->q, x);
+    if (in->memory_pool)
+        return motet_op_attend_pool(g, q, in->memory_planes[0], in->memory_planes[1], &in->memory_pool->visibility);
+    tensor *k = heads(g, stack, &w->k, in->memory), *v = heads(g, stack, &w->v, in->memory);
+    return motet_op_attend(g, q, k, v);
 }
 
 tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x)
@@ -121,16 +131,18 @@ tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_
     tensor *y = norm(g, stack, &layer->mixer_norm, x);
     y = attends ? self_attend(g, stack, layer, in, y) : convolve(g, layer, in, y);
     if (in->cache_only) return NULL;
-    if (in->wanted) {
+    bool crosses = layer->cross.q.weight; /* What rows see of a memory is given for them all. */
+    if (in->wanted && !crosses) {
         x = ggml_get_rows(g->ctx, x, in->wanted);
         y = ggml_get_rows(g->ctx, y, in->wanted);
     }
     y = motet_op_linear(g, attends ? &layer->attention.out : &layer->conv_out, y);
     x = motet_op_residual(g, x, layer->mixer_gain, norm_if_present(g, stack, &layer->mixer_post_norm, y));
 
-    if (layer->cross.q.weight) {
-        y = cross_attend(g, stack, &layer->cross, in->memory, norm(g, stack, &layer->cross_norm, x));
-        x = motet_op_residual(g, x, NULL, y);
+    if (crosses) {
+        y = cross_attend(g, stack, &layer->cross, in, norm(g, stack, &layer->cross_norm, x));
+        x = motet_op_residual(g, x, NULL, motet_op_linear(g, &layer->cross.out, y));
+        if (in->wanted) x = ggml_get_rows(g->ctx, x, in->wanted);
     }
 
     y = feed_forward(g, stack, layer, norm(g, stack, &layer->ffn_norm, x));

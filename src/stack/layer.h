@@ -20,6 +20,10 @@ typedef struct {
     const motet_pool_inputs *pool;
     tensor *const *planes;
 
+    /* In place of `memory`: its keys and values, in a pool. */
+    const motet_pool_inputs *memory_pool;
+    tensor *const *memory_planes;
+
     tensor *wanted;  /* I32: only these rows go on after the mixer; NULL for all. */
     bool cache_only; /* No row goes on, and the result is NULL. */
 } motet_layer_inputs;
@@ -29,6 +33,10 @@ tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate
 
 /* Enough graph nodes for any layer. */
 enum { MOTET_LAYER_NODES = 320 };
+
+/* Writes the keys and values that the layer cross-attends to. memory: [width, S]; slots: I32 [S] */
+void motet_layer_memorise(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *const *planes,
+                          tensor *slots, tensor *memory);
 
 /* x: [width, T, B] -> the same shape */
 tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_layer *layer,

@@ -144,6 +144,10 @@ static void extend_sequences(motet_stack *stack, const block *b)
             const motet_pool *pool = &stack->pools[p];
             const motet_holding *holding = &row->sequence->holdings[p];
             placement *place = &s->pools[p];
+            if (pool->mixer == MOTET_MIXER_CROSS) {
+                place->reaches.items[place->reaches.count++] = (motet_reach){.end = row->sequence->memory->length};
+                continue;
+            }
             place->slots.items[place->slots.count++] = motet_holding_cell(holding, index);
             if (is_copy) continue;
             place->reaches.items[place->reaches.count++] =
@@ -155,22 +159,28 @@ static void extend_sequences(motet_stack *stack, const block *b)
     }
 }
 
-/* Lists each sequence's pages once, for all its rows. */
+static motet_holding *holding_of(const motet_row *row, int pool)
+{
+    motet_sequence *sequence = row->sequence;
+    bool is_memory = sequence->stack->pools[pool].mixer == MOTET_MIXER_CROSS;
+    return is_memory ? &sequence->memory->holding : &sequence->holdings[pool];
+}
+
+/* Lists each holding's pages once, for all its rows. */
 static void list_pages(const block *b, int pool, placement *place)
 {
     int32_t last_page = 0;
-    for (int32_t i = 0; i < b->n_rows; i++) b->rows[i].sequence->pass.page_offset = INT32_MIN;
+    for (int32_t i = 0; i < b->n_rows; i++) holding_of(&b->rows[i], pool)->listed_at = INT32_MIN;
     for (int32_t i = 0; i < b->n_rows; i++) {
-        motet_sequence *sequence = b->rows[i].sequence;
-        const motet_holding *holding = &sequence->holdings[pool];
-        if (sequence->pass.page_offset == INT32_MIN) {
-            sequence->pass.page_offset = (int32_t)place->pages.count - holding->first;
+        motet_holding *holding = holding_of(&b->rows[i], pool);
+        if (holding->listed_at == INT32_MIN) {
+            holding->listed_at = (int32_t)place->pages.count - holding->first;
             for (int page = 0; page < holding->count; page++) {
                 place->pages.items[place->pages.count++] = holding->pages[page];
                 last_page = MOTET_MAX(last_page, holding->pages[page]);
             }
         }
-        place->reaches.items[i].page_offset = sequence->pass.page_offset;
+        place->reaches.items[i].page_offset = holding->listed_at;
     }
     place->span = (int32_t)motet_round_up((last_page + 1) * MOTET_PAGE_CELLS, MOTET_SPAN_CELLS);
 }
@@ -182,7 +192,7 @@ static bool draw_mask(const block *b, int pool, placement *place)
     const ggml_fp16_t hidden = ggml_fp32_to_fp16(-INFINITY);
     for (size_t i = 0; i < n_cells; i++) place->mask.items[i] = hidden;
     for (int32_t i = 0; i < b->n_rows; i++) {
-        const motet_holding *holding = &b->rows[i].sequence->holdings[pool];
+        const motet_holding *holding = holding_of(&b->rows[i], pool);
         motet_reach reach = place->reaches.items[i];
         for (int32_t seen = reach.first, n; seen < reach.end; seen += n) {
             n = MOTET_MIN(reach.end - seen, MOTET_PAGE_CELLS - seen % MOTET_PAGE_CELLS);
@@ -202,7 +212,7 @@ static motet_status place_block(motet_stack *stack, const block *b, motet_error 
     for (int i = 0; i < stack->n_pools; i++) {
         placement *place = &stack->scratch->pools[i];
         list_pages(b, i, place);
-        bool needs_mask = !stack->stage->device->kernels && stack->pools[i].mixer == MOTET_MIXER_ATTENTION;
+        bool needs_mask = !stack->stage->device->kernels && stack->pools[i].mixer != MOTET_MIXER_CONVOLUTION;
         if (!needs_mask) place->span = 0;
         else if (!draw_mask(b, i, place)) return MOTET_OUT_OF_MEMORY(err);
     }
@@ -237,14 +247,20 @@ static void build(motet_graph *g, motet_stack *stack, const block *b)
         ports->pools[i] = pool_inputs(g, &stack->pools[i], b, stack->scratch->pools[i].span);
 
     for (int i = 0; i < stack->n_layers; i++) {
-        int pool = motet_pool_index(stack, &stack->layers[i]);
+        const motet_layer *layer = &stack->layers[i];
+        int pool = motet_pool_index(stack, layer->mixer, layer->window);
         bool is_last = i + 1 == stack->n_layers; /* There, rows that nobody wants need only be remembered. */
         motet_layer_inputs in = {.positions = ports->positions,
                                  .pool = &ports->pools[pool],
                                  .planes = stack->pools[pool].planes + 2 * i,
                                  .wanted = is_last ? ports->wanted : NULL,
                                  .cache_only = is_last && n_wanted == 0};
-        x = motet_layer_build(g, stack, &stack->layers[i], &in, x);
+        if (layer->cross.q.weight) {
+            int memories = motet_pool_index(stack, MOTET_MIXER_CROSS, 0);
+            in.memory_pool = &ports->pools[memories];
+            in.memory_planes = stack->pools[memories].planes + 2 * i;
+        }
+        x = motet_layer_build(g, stack, layer, &in, x);
         if (!x || i >= b->n_additions) continue;
         tensor *all = ports->additions,
                *added = ggml_view_2d(g->ctx, all, all->ne[0], all->ne[1], all->nb[1], i * all->nb[2]);

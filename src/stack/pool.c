@@ -5,15 +5,16 @@ enum { ROOMY_PAGES = 1024 };
 
 static bool serves(const motet_pool *pool, const motet_layer *layer)
 {
+    if (pool->mixer == MOTET_MIXER_CROSS) return layer->cross.q.weight;
     return pool->mixer == layer->mixer && pool->window == layer->window;
 }
 
-int motet_pool_index(motet_stack *stack, const motet_layer *layer)
+int motet_pool_index(motet_stack *stack, motet_mixer mixer, int window)
 {
     for (int i = 0; i < stack->n_pools; i++)
-        if (serves(&stack->pools[i], layer)) return i;
+        if (stack->pools[i].mixer == mixer && stack->pools[i].window == window) return i;
     GGML_ASSERT(stack->n_pools < MOTET_POOLS);
-    stack->pools[stack->n_pools] = (motet_pool){.mixer = layer->mixer, .window = layer->window};
+    stack->pools[stack->n_pools] = (motet_pool){.mixer = mixer, .window = window};
     return stack->n_pools++;
 }
 
@@ -47,7 +48,7 @@ static motet_status allocate(const motet_stack *stack, motet_pool *pool, int n_p
     enum ggml_type type = stack->stage->exact ? GGML_TYPE_F32 : GGML_TYPE_F16;
     for (int i = 0; pool->planes && i < 2 * stack->n_layers; i++) {
         if (!serves(pool, &stack->layers[i / 2])) continue;
-        if (pool->mixer == MOTET_MIXER_ATTENTION)
+        if (pool->mixer != MOTET_MIXER_CONVOLUTION)
             pool->planes[i] = ggml_new_tensor_3d(pool->buffer.ctx, type, stack->head_dim, n_cells, stack->n_kv_heads);
         else if (i % 2 == 0)
             pool->planes[i] = ggml_new_tensor_2d(pool->buffer.ctx, GGML_TYPE_F32, stack->width, n_cells);

@@ -3,8 +3,8 @@
 
 #include "stack/stack.h"
 
-/* The pool that serves a layer, made on first asking. A stack has at most MOTET_POOLS kinds of layer. */
-int motet_pool_index(motet_stack *stack, const motet_layer *layer);
+/* The pool of a kind, made on first asking. A stack has at most MOTET_POOLS kinds. */
+int motet_pool_index(motet_stack *stack, motet_mixer mixer, int window);
 
 /* Promises pages, so that taking them cannot fail. Only this can move the pool, and only when it is too small. */
 motet_status motet_pool_reserve(motet_stack *stack, motet_pool *pool, int n_pages, motet_error *err);

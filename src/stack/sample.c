@@ -2,6 +2,30 @@
 
 #include <math.h>
 
+float motet_largest(const float *values, int32_t count)
+{
+    enum { LANES = 16 }; /* Apart, so that the compiler may compare them at once. */
+    float peaks[LANES], peak = -INFINITY;
+    int32_t i = 0;
+    for (int lane = 0; lane < LANES; lane++) peaks[lane] = peak;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            peaks[lane] = values[i + lane] > peaks[lane] ? values[i + lane] : peaks[lane];
+    for (; i < count; i++) peak = fmaxf(peak, values[i]);
+    for (int lane = 0; lane < LANES; lane++) peak = fmaxf(peak, peaks[lane]);
+    return peak;
+}
+
+float motet_log_total(const float *logits, int32_t count)
+{
+    /* Most of a vocabulary is so far below the peak that all of it would not change a float. */
+    float peak = motet_largest(logits, count), least = peak - 17 - logf((float)count);
+    double total = 0;
+    for (int32_t i = 0; i < count; i++)
+        if (logits[i] > least) total += expf(logits[i] - peak);
+    return peak + (float)log(total);
+}
+
 /* Keeps the k largest in a heap whose root is their least; most values lose to the root at once. */
 static float kth_largest(const float *values, int32_t count, int32_t k, float *heap)
 {

@@ -5,6 +5,7 @@
 /* A fork reserves as if it shared nothing, so that any sequence may be cleared or freed at any time. */
 static int pages_to_reserve(const motet_pool *pool, int32_t capacity)
 {
+    if (pool->mixer == MOTET_MIXER_CROSS) return 0; /* Those are its memory's. */
     int64_t n_pages = motet_ceil_div(capacity, MOTET_PAGE_CELLS);
     int64_t in_window = motet_ceil_div(pool->window + MOTET_PASS_ROWS, MOTET_PAGE_CELLS) + 1;
     return (int)(pool->window ? MOTET_MIN(n_pages, in_window) : n_pages);
@@ -16,7 +17,7 @@ motet_status motet_sequence_new(motet_stack *stack, size_t capacity, motet_seque
     if (capacity < 1 || capacity > (size_t)stack->context)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "a sequence of the %s holds 1 to %d rows, not %zu", stack->name,
                           stack->context, capacity);
-    for (int i = 0; i < stack->n_layers; i++) motet_pool_index(stack, &stack->layers[i]);
+    for (int i = 0; i < stack->n_layers; i++) motet_pool_index(stack, stack->layers[i].mixer, stack->layers[i].window);
     motet_sequence *made = motet_alloc(1, sizeof *made);
     if (!made) return MOTET_OUT_OF_MEMORY(err);
     *made = (motet_sequence){.stack = stack, .capacity = (int32_t)capacity};
@@ -38,6 +39,7 @@ void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past)
     motet_stack *stack = sequence->stack;
     motet_sequence_clear(sequence);
     sequence->length = past->length;
+    sequence->memory = past->memory;
     for (int i = 0; i < stack->n_pools; i++) {
         motet_pool *pool = &stack->pools[i];
         const motet_holding *theirs = &past->holdings[i];
@@ -100,6 +102,7 @@ void motet_sequence_extend(motet_sequence *sequence)
     if (sequence->length++ % MOTET_PAGE_CELLS) return;
     for (int i = 0; i < sequence->stack->n_pools; i++) {
         motet_holding *holding = &sequence->holdings[i];
+        if (sequence->stack->pools[i].mixer == MOTET_MIXER_CROSS) continue;
         GGML_ASSERT(holding->count < holding->limit);
         holding->pages[holding->count++] = motet_pool_take(&sequence->stack->pools[i]);
     }

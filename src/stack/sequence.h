@@ -6,15 +6,26 @@
 typedef struct {
     int32_t *pages; /* pages[i] holds rows (first + i) * 64 onwards. */
     int first, count;
-    int limit; /* What it has reserved. */
+    int limit;         /* What it has reserved. */
+    int32_t listed_at; /* A pass's note: where pages[-first] is in its list. */
 } motet_holding;
+
+/* What layers cross-attend to, as their keys and values: made once, then read by any number of sequences. */
+typedef struct {
+    motet_stack *stack;
+    int32_t length;
+    motet_pool *pool;
+    motet_holding holding;
+    int32_t cells[]; /* Of each row; then its pages. */
+} motet_memory;
 
 struct motet_sequence {
     motet_stack *stack;
     int32_t length, capacity;
     motet_holding holdings[MOTET_POOLS];
+    motet_memory *memory; /* Borrowed. A stack that cross-attends needs it set. */
     struct {
-        int32_t length, furthest_seen, page_offset;
+        int32_t length, furthest_seen;
     } pass; /* Notes that a pass makes as it goes through its rows. */
 };
 
@@ -24,6 +35,12 @@ void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past);
 void motet_sequence_shed(motet_sequence *sequence);
 /* Adds a row, and takes the pages that it needs. At most MOTET_PASS_ROWS between sheddings, if there are windows. */
 void motet_sequence_extend(motet_sequence *sequence);
+
+/* Takes its pages at once. Free it after a failure too. */
+motet_status motet_memory_new(motet_stack *stack, int32_t length, motet_memory **memory, motet_error *err);
+/* rows: [length][width], such as an encoder's. They replace what it held. */
+motet_status motet_memory_fill(motet_memory *memory, const float *rows, motet_error *err);
+void motet_memory_free(motet_memory *memory);
 
 static inline int32_t motet_holding_cell(const motet_holding *holding, int32_t row)
 {

@@ -2,6 +2,7 @@
 #include "stack/stack.h"
 
 #include "stack/pass.h"
+#include "weights/derive.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -54,6 +55,15 @@ void motet_affine_plan(motet_linear *linear, motet_plan *plan, const char *name,
     motet_bias_plan(&linear->bias, plan, name, theirs, n_out);
 }
 
+void motet_conv_plan(motet_conv *conv, motet_plan *plan, const char *name, const char *theirs, int n_in, int n_out)
+{
+    motet_recipe *recipe = motet_plan_derive(plan, &conv->linear.weight, name, (int64_t)conv->n_taps * n_in, n_out,
+                                             MOTET_16_BITS, motet_make_taps_first);
+    motet_plan_input(plan, recipe, with_suffix(theirs, "weight").text, n_out, n_in, conv->n_taps);
+    recipe->args[0] = conv->n_taps;
+    motet_bias_plan(&conv->linear.bias, plan, name, theirs, n_out);
+}
+
 void motet_layer_norm_plan(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width)
 {
     if (!theirs) return;
@@ -75,10 +85,11 @@ void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *
     int kv_heads = stack->n_kv_heads * stack->head_dim;
     norm_planner plan_norm = stack->has_biases ? motet_layer_norm_plan : plan_gain;
     linear_planner plan_linear = stack->has_biases ? motet_affine_plan : motet_linear_plan;
+    linear_planner plan_keys = stack->lacks_key_biases ? motet_linear_plan : plan_linear;
     plan_norm(&layer->mixer_norm, plan, "mixer_norm", names->mixer_norm, width);
     if (layer->mixer == MOTET_MIXER_ATTENTION) {
         plan_linear(&layer->attention.q, plan, "q", names->q, width, all_heads, stack->precision);
-        plan_linear(&layer->attention.k, plan, "k", names->k, width, kv_heads, stack->precision);
+        plan_keys(&layer->attention.k, plan, "k", names->k, width, kv_heads, stack->precision);
         plan_linear(&layer->attention.v, plan, "v", names->v, width, kv_heads, stack->precision);
         plan_norm(&layer->q_norm, plan, "q_norm", names->q_norm, stack->head_dim);
         plan_norm(&layer->k_norm, plan, "k_norm", names->k_norm, stack->head_dim);
@@ -90,6 +101,11 @@ void motet_layer_plan(const motet_stack *stack, motet_layer *layer, motet_plan *
         plan_linear(&layer->conv_out, plan, "conv_out", names->conv_out, width, width, stack->precision);
     }
     plan_norm(&layer->mixer_post_norm, plan, "mixer_post_norm", names->mixer_post_norm, width);
+    plan_norm(&layer->cross_norm, plan, "cross_norm", names->cross_norm, width);
+    plan_linear(&layer->cross.q, plan, "cross.q", names->cross_q, width, all_heads, stack->precision);
+    plan_keys(&layer->cross.k, plan, "cross.k", names->cross_k, width, kv_heads, stack->precision);
+    plan_linear(&layer->cross.v, plan, "cross.v", names->cross_v, width, kv_heads, stack->precision);
+    plan_linear(&layer->cross.out, plan, "cross.o", names->cross_out, all_heads, width, stack->precision);
     plan_norm(&layer->ffn_norm, plan, "ffn_norm", names->ffn_norm, width);
     plan_linear(&layer->gate, plan, "gate", names->gate, width, stack->ffn_width, stack->precision);
     plan_linear(&layer->up, plan, "up", names->up, width, stack->ffn_width, stack->precision);

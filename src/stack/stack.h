@@ -13,7 +13,8 @@ enum {
     MOTET_POOLS = 4
 };
 
-typedef enum { MOTET_MIXER_ATTENTION, MOTET_MIXER_CONVOLUTION } motet_mixer;
+/* The last is no layer's own: it names the pool that cross-attention reads. */
+typedef enum { MOTET_MIXER_ATTENTION, MOTET_MIXER_CONVOLUTION, MOTET_MIXER_CROSS } motet_mixer;
 typedef enum { MOTET_ROPE_NONE, MOTET_ROPE_NEIGHBOURS, MOTET_ROPE_HALVES } motet_rope_pairs;
 typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU, MOTET_NO_ACTIVATION } motet_activation;
 
@@ -81,7 +82,8 @@ struct motet_stack {
     float epsilon;
     motet_activation activation;
     motet_precision precision; /* The lowest for its matrices. */
-    bool has_biases;           /* Every matrix and norm of its layers must have one. */
+    bool has_biases;           /* Every matrix and norm of its layers must have one; */
+    bool lacks_key_biases;     /* but for those that make keys. */
     motet_layer *layers;
     tensor *rope_factors;    /* [head_dim / 2]: divides each frequency */
     tensor *axis_factors[2]; /* Likewise, for an image's two positions in turn. */
@@ -98,6 +100,7 @@ struct motet_stack {
 typedef struct {
     const char *mixer_norm, *mixer_post_norm, *q, *k, *v, *out, *q_norm, *k_norm, *head_gate;
     const char *conv_in, *conv_taps, *conv_out;
+    const char *cross_norm, *cross_q, *cross_k, *cross_v, *cross_out;
     const char *ffn_norm, *ffn_post_norm, *gate, *up, *down;
 } motet_layer_names;
 
@@ -112,6 +115,8 @@ void motet_linear_plan(motet_linear *linear, motet_plan *plan, const char *name,
 void motet_affine_plan(motet_linear *linear, motet_plan *plan, const char *name, const char *theirs, int n_in,
                        int n_out, motet_precision precision);
 void motet_layer_norm_plan(motet_norm *norm, motet_plan *plan, const char *name, const char *theirs, int width);
+/* Likewise, for PyTorch's Conv1d, with the taps that `conv` already has. */
+void motet_conv_plan(motet_conv *conv, motet_plan *plan, const char *name, const char *theirs, int n_in, int n_out);
 /* NAME.bias and THEIRS.bias alone. */
 void motet_bias_plan(tensor **bias, motet_plan *plan, const char *name, const char *theirs, int width);
 

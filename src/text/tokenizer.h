@@ -8,9 +8,12 @@ struct gguf_context;
 
 typedef MOTET_LIST(int32_t) motet_ids;
 
-/* Both copy what they need. `origin` names the file in messages. */
+/* These copy what they need. `origin` names the file in messages. */
 motet_status motet_tokenizer_from_json(const char *json, size_t n_bytes, const char *origin,
                                        motet_tokenizer **tokenizer, motet_error *err);
+/* From the texts of GPT-2's vocab.json and merges.txt. It has no markers. */
+motet_status motet_tokenizer_from_parts(const char *vocab, const char *merges, const char *origin,
+                                        motet_tokenizer **tokenizer, motet_error *err);
 motet_status motet_tokenizer_from_gguf(const struct gguf_context *gguf, const char *origin, motet_tokenizer **tokenizer,
                                        motet_error *err);
 

@@ -106,7 +106,7 @@ static motet_status read_post_processor(reading *r, const json_t *step, motet_er
 
     const json_t *single = json_object_get(step, "single");
     const json_t *first = json_object_get(json_array_get(single, 0), "SpecialToken");
-    if (!first) return MOTET_OK;
+    if (!first || !strcmp(text_of(first, "id"), "<|startoftranscript|>")) return MOTET_OK; /* Whisper makes its own. */
     const json_t *token = json_object_get(json_object_get(step, "special_tokens"), text_of(first, "id"));
     const json_t *ids = json_object_get(token, "ids");
     if (json_array_size(ids) > 1 || json_object_get(json_array_get(single, 1), "SpecialToken"))
@@ -179,7 +179,25 @@ static motet_status read_root(motet_tokenizer *tokenizer, const json_t *root, mo
 typedef struct {
     const char *json;
     size_t n_bytes;
+    const char *merges; /* If it is set, the JSON is only the vocabulary. */
 } document;
+
+/* Takes over `vocab`. NULL if memory is short, or the merges are not UTF-8. */
+static json_t *join_parts(json_t *vocab, const char *lines)
+{
+    json_t *merges = json_array();
+    for (const char *line = motet_skip_byte_order_mark(lines); *line; line += strspn(line, "\r\n")) {
+        size_t n_bytes = strcspn(line, "\r\n");
+        if (n_bytes && strncmp(line, "#version", strlen("#version")) != 0 &&
+            json_array_append_new(merges, json_stringn(line, n_bytes)) != 0) {
+            json_decref(merges);
+            merges = NULL;
+        }
+        line += n_bytes;
+    }
+    return json_pack("{s:{s:o, s:o}, s:{s:s}}", "model", "vocab", vocab, "merges", merges, "pre_tokenizer", "type",
+                     "ByteLevel");
+}
 
 static motet_status read_document(motet_tokenizer *tokenizer, const void *source, motet_error *err)
 {
@@ -190,6 +208,8 @@ static motet_status read_document(motet_tokenizer *tokenizer, const void *source
     if (!root)
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "it is not valid JSON (line %d: %s); download it again", why.line,
                           why.text);
+    if (d->merges && !(root = join_parts(root, d->merges)))
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "the merges.txt beside it is not UTF-8; download it again");
     motet_status status = read_root(tokenizer, root, err);
     json_decref(root);
     return status;
@@ -198,5 +218,11 @@ static motet_status read_document(motet_tokenizer *tokenizer, const void *source
 motet_status motet_tokenizer_from_json(const char *json, size_t n_bytes, const char *origin,
                                        motet_tokenizer **tokenizer, motet_error *err)
 {
-    return motet_tokenizer_build(read_document, &(document){json, n_bytes}, origin, tokenizer, err);
+    return motet_tokenizer_build(read_document, &(document){json, n_bytes, NULL}, origin, tokenizer, err);
+}
+
+motet_status motet_tokenizer_from_parts(const char *vocab, const char *merges, const char *origin,
+                                        motet_tokenizer **tokenizer, motet_error *err)
+{
+    return motet_tokenizer_build(read_document, &(document){vocab, strlen(vocab), merges}, origin, tokenizer, err);
 }

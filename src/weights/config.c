@@ -66,20 +66,32 @@ int motet_config_int(const motet_config *config, const char *key, double fallbac
     return (int)checked(config, key, look_up(config, key, fallback), true, min, max);
 }
 
-int motet_config_ints(const motet_config *config, const char *key, int *values, int limit, int min, int max)
+/* Into whichever of `wholes` and `numbers` is not NULL. */
+static int read_list(const motet_config *config, const char *key, int *wholes, double *numbers, int limit, double min,
+                     double max)
 {
     const json_t *list = json_object_get(config->json, key);
-    if (!json_is_array(list)) {
-        if (look_up(config, key, INFINITY) == INFINITY) return 0;
-        values[0] = motet_config_int(config, key, MOTET_NEEDED, min, max);
-        return 1;
-    }
-    if (json_array_size(list) > (size_t)limit)
+    size_t count = json_is_array(list) ? json_array_size(list) : look_up(config, key, INFINITY) != INFINITY;
+    if (count > (size_t)limit)
         motet_plan_fail(config->plan, MOTET_BAD_MODEL, "%s: %s has over %d entries", config->origin, key, limit);
-    int count = (int)MOTET_MIN(json_array_size(list), (size_t)limit);
-    for (int i = 0; i < count; i++)
-        values[i] = (int)checked(config, key, number_in(json_array_get(list, i)), true, min, max);
-    return count;
+    count = MOTET_MIN(count, (size_t)limit);
+    for (size_t i = 0; i < count; i++) {
+        double value = json_is_array(list) ? number_in(json_array_get(list, i)) : look_up(config, key, MOTET_NEEDED);
+        value = checked(config, key, value, wholes, min, max);
+        if (wholes) wholes[i] = (int)value;
+        if (numbers) numbers[i] = value;
+    }
+    return (int)count;
+}
+
+int motet_config_ints(const motet_config *config, const char *key, int *values, int limit, int min, int max)
+{
+    return read_list(config, key, values, NULL, limit, min, max);
+}
+
+int motet_config_numbers(const motet_config *config, const char *key, double *values, int limit, double min, double max)
+{
+    return read_list(config, key, NULL, values, limit, min, max);
 }
 
 const char *motet_config_text(const motet_config *config, const char *key, const char *fallback)

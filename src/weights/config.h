@@ -26,6 +26,8 @@ double motet_config_number(const motet_config *config, const char *key, double f
 int motet_config_int(const motet_config *config, const char *key, double fallback, int min, int max);
 /* One whole number, or a list of up to `limit`. Returns how many; 0 if the key is absent. */
 int motet_config_ints(const motet_config *config, const char *key, int *values, int limit, int min, int max);
+int motet_config_numbers(const motet_config *config, const char *key, double *values, int limit, double min,
+                         double max);
 const char *motet_config_text(const motet_config *config, const char *key, const char *fallback);
 /* Fails the plan with "ORIGIN: <rule>" unless the condition holds. */
 void motet_config_require(const motet_config *config, bool condition, const char *rule);

@@ -19,5 +19,7 @@ void motet_transpose(const float *from, int64_t n_rows, int64_t width, float *to
 
 /* Its one input, over and over. */
 motet_status motet_make_repeated(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err);
+/* A kernel of args[0] taps, stored [out][in][taps], as a convolution wants it: [out][taps][in]. */
+motet_status motet_make_taps_first(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err);
 /* Share args[0] of its one input, which stacks several tensors of its size. */
 motet_status motet_make_share(const motet_recipe *recipe, motet_device *cpu, float *values, motet_error *err);

@@ -27,7 +27,7 @@ static void a_recording_is_cut_between_words(void **state)
                     0.1F + samples[at] * (is_pause[at] || (i > word / 3 && i < word / 3 + stop) ? hiss : loudness);
             }
         }
-        size_t cut = motet_find_pause(samples);
+        size_t cut = motet_find_pause(samples, LENGTH);
         assert_in_range(cut, 10 * MOTET_MEL_HZ, 29 * MOTET_MEL_HZ);
         assert_true(is_pause[cut - 40 * (size_t)MS] && is_pause[cut + 40 * (size_t)MS]);
         free(samples);

@@ -348,7 +348,7 @@ static void a_pool_that_has_to_grow_keeps_its_rows(void **state)
         rig *r = open_rig(table, EVERY_MIXER);
         script *s = new_script(r, 200, NULL, 0);
         run(r, s, 100, 1);
-        const motet_pool *pool = &r->stack.pools[motet_pool_index(&r->stack, &(motet_layer){0})];
+        const motet_pool *pool = &r->stack.pools[motet_pool_index(&r->stack, MOTET_MIXER_ATTENTION, 0)];
         int n_pages = pool->n_pages;
         motet_sequence *vast;
         assert_ok(motet_sequence_new(&r->stack, (size_t)n_pages * MOTET_PAGE_CELLS, &vast, &test_error));

@@ -104,15 +104,20 @@ static void plan_fusion(motet_detector *d, const motet_config *config)
     motet_plan_derive(plan, &d->places, "places", d->width, (int64_t)d->side * d->side, MOTET_32_BITS, make_places)
         ->args[0] = d->side;
     if (!motet_stack_plan(stack, plan, &(motet_layer){0})) return;
-    static const motet_layer_names names = {
-        .mixer_norm = "layer_norm1", .ffn_norm = "layer_norm3", .up = "mlp.fc1", .down = "mlp.fc2"};
+    static const motet_layer_names names = {.mixer_norm = "layer_norm1",
+                                            .cross_norm = "layer_norm2",
+                                            .cross_q = "cross_attn.q_proj",
+                                            .cross_k = "cross_attn.k_proj",
+                                            .cross_v = "cross_attn.v_proj",
+                                            .cross_out = "cross_attn.o_proj",
+                                            .ffn_norm = "layer_norm3",
+                                            .up = "mlp.fc1",
+                                            .down = "mlp.fc2"};
     for (int i = 0; i < stack->n_layers; i++) {
         motet_layer *layer = &stack->layers[i];
         motet_plan_scope_at(plan, "fusion.", MOTET_SAM_TENSORS "detr_encoder.layers.", i);
         motet_layer_plan(stack, layer, plan, &names);
         plan_attention(&layer->attention, plan, "self", "self_attn", d->width);
-        motet_layer_norm_plan(&layer->cross_norm, plan, "cross_norm", "layer_norm2", d->width);
-        plan_attention(&layer->cross, plan, "cross", "cross_attn", d->width);
     }
 }
 

@@ -24,7 +24,7 @@ motet_status motet_listener_new(motet_lfm3 *model, motet_trace *trace, motet_lis
     if (!l) return MOTET_OUT_OF_MEMORY(err);
     l->model = model;
     l->trace = trace;
-    l->mel = motet_mel_new();
+    l->mel = motet_mel_new(MOTET_MEL_BANDS);
     l->subsampled = motet_alloc(MOTET_LISTEN_ROWS, model->encoder.width * sizeof(float));
     l->encoded = motet_alloc(MOTET_LISTEN_ROWS, model->encoder.width * sizeof(float));
     l->projected = motet_alloc(MOTET_LISTEN_ROWS, model->backbone.width * sizeof(float));

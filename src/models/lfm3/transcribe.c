@@ -19,15 +19,6 @@ typedef struct {
     uint64_t script_start; /* Live: where the backbone last began afresh. */
 } transcribing;
 
-static void language_name(const char *code, char name[16])
-{
-    const char *names = MOTET_SPEECH_LANGUAGE_NAMES;
-    for (const char *codes = MOTET_SPEECH_LANGUAGES; strncmp(codes, code, strlen(code)) != 0;
-         codes = strchr(codes, ' ') + 1)
-        names = strchr(names, ' ') + 1;
-    snprintf(name, 16, "%.*s", (int)strcspn(names, " "), names);
-}
-
 static motet_status write_system(transcribing *t, const char *spoken, const char *written, motet_error *err)
 {
     if (t->is_live && (written || (spoken && strcmp(spoken, "en") != 0)))
@@ -36,9 +27,11 @@ static motet_status write_system(transcribing *t, const char *spoken, const char
     if (written && !spoken)
         return MOTET_FAIL(err, MOTET_BAD_INPUT,
                           "with this model, translate-to needs the language that is spoken; give language too");
-    char from[16], to[16];
-    if (spoken) language_name(spoken, from);
-    if (written) language_name(written, to);
+    if (spoken && !motet_is_choice(MOTET_SPEECH_LANGUAGES, spoken))
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "with this model, language must be one of: %s; not \"%s\"",
+                          MOTET_SPEECH_LANGUAGES, spoken);
+    const char *from = spoken ? motet_language_named(spoken)->name : NULL;
+    const char *to = written ? motet_language_named(written)->name : NULL;
     if (t->is_live) snprintf(t->system, sizeof t->system, "Perform live ASR.");
     else if (written) snprintf(t->system, sizeof t->system, "Convert the speech in %s to written %s.", from, to);
     else if (spoken) snprintf(t->system, sizeof t->system, "Perform ASR in %s.", from);
@@ -56,6 +49,8 @@ static void begin_live_script(transcribing *t)
 
 static motet_status start(motet_job *job, motet_error *err)
 {
+    if (motet_param_number(job->params, "song") || motet_param_number(job->params, "beams") > 1)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "song and beams need a Whisper model, such as HeartTranscriptor");
     MOTET_TRY(motet_dialogue_start(job, sizeof(transcribing), true, false, err));
     transcribing *t = job->state;
     job->inbox.takes_samples = true;
@@ -73,11 +68,6 @@ static motet_status start(motet_job *job, motet_error *err)
     return MOTET_OK;
 }
 
-static double seconds(uint64_t n_samples)
-{
-    return (double)n_samples / MOTET_MEL_HZ;
-}
-
 /* What was said from `start` to the last sample taken. */
 static void emit_segment(transcribing *t)
 {
@@ -88,8 +78,8 @@ static void emit_segment(transcribing *t)
         said->items[text.text + text.n_bytes - said->items] = '\0';
         motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_SEGMENT,
                                           .text = text.text,
-                                          .start_s = seconds(t->start),
-                                          .end_s = seconds(job->inbox.n_taken)});
+                                          .start_s = motet_speech_seconds(t->start),
+                                          .end_s = motet_speech_seconds(job->inbox.n_taken)});
     }
     said->count = 0;
     t->start = job->inbox.n_taken;
@@ -100,7 +90,7 @@ static void note_if_cut(transcribing *t)
     if (strcmp(t->d.reason, "limit") != 0) return;
     t->was_cut = true;
     motet_job_notice(t->d.job, "The text up to %.1f s was cut at its budget of %d tokens.",
-                     seconds(t->d.job->inbox.n_taken), t->d.rules.budget);
+                     motet_speech_seconds(t->d.job->inbox.n_taken), t->d.rules.budget);
 }
 
 static motet_status finish(transcribing *t)
@@ -117,18 +107,9 @@ static motet_status finish(transcribing *t)
 
 static motet_status begin_stretch(transcribing *t)
 {
-    motet_inbox *inbox = &t->d.job->inbox;
-    size_t n_waiting = motet_job_backlog(t->d.job);
-    if (n_waiting <= MOTET_STRETCH_SAMPLES && !inbox->has_ended) return motet_job_wait_for_input(t->d.job);
-    if (n_waiting == 0) return finish(t);
-    size_t length = n_waiting > MOTET_STRETCH_SAMPLES ? motet_find_pause(motet_inbox_samples(inbox)) : n_waiting;
-    t->start = inbox->n_taken;
-    if (length < MOTET_LEAST_SAMPLES || !motet_is_audible(motet_inbox_samples(inbox), length)) {
-        motet_inbox_take(inbox, length);
-        motet_job_progress(t->d.job, "listen", seconds(inbox->n_taken), 0, "s");
-        return MOTET_OK;
-    }
-    t->n_left = length;
+    if (motet_job_next_stretch(t->d.job, MOTET_STRETCH_SAMPLES, false, &t->n_left) == MOTET_DONE) return finish(t);
+    if (!t->n_left) return MOTET_OK;
+    t->start = t->d.job->inbox.n_taken;
     motet_script_begin(&t->d, t->system);
     motet_script_open(&t->d, "user", NULL, 0);
     return MOTET_OK;
@@ -210,7 +191,7 @@ static motet_status advance(motet_job *job, motet_error *err)
     if (status != MOTET_DONE) return status;
     t->has_ended |= strcmp(t->d.reason, "replay") == 0;
     (t->is_live ? end_live_chunk : end_stretch)(t);
-    motet_job_progress(job, "listen", seconds(job->inbox.n_taken), 0, "s");
+    motet_job_progress(job, "listen", motet_speech_seconds(job->inbox.n_taken), 0, "s");
     return t->has_ended ? finish(t) : MOTET_OK;
 }
 
