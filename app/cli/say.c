@@ -33,13 +33,11 @@ static motet_status list_voices(session *run, motet_error *err)
  * spaces at the ends of lines, and a terminal's colours. Takes the text, and what it returns is yours. */
 static char *as_it_looks(char *text)
 {
+    drop_colours(text);
     char *plain = allocated(utf8proc_NFC((const utf8proc_uint8_t *)text)), *kept = plain;
     free(text);
     for (const char *at = plain; *at; at++) {
-        size_t n_digits = strncmp(at, "\033[", 2) == 0 ? strspn(at + 2, "0123456789;") : 0;
-        if (strncmp(at, "\033[", 2) == 0 && at[2 + n_digits] == 'm') {
-            at += 2 + n_digits;
-        } else if (strncmp(at, "\xc2\xa0", 2) == 0) {
+        if (strncmp(at, "\xc2\xa0", 2) == 0) {
             *kept++ = ' ', at++;
         } else {
             while (*at == '\n' && kept > plain && strchr(" \t\r", kept[-1])) kept--;

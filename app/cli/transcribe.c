@@ -5,6 +5,7 @@
 #include "io/files.h"
 #include "media/audio_writer.h"
 #include "util/interrupt.h"
+#include "util/params.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -22,27 +23,57 @@ typedef struct {
     size_t n_items, n_failed;
     size_t n_printed, n_started, n_running; /* Those that run lie between the first two. */
     double printed_s, total_s;              /* Of audio. The total is 0 if it is unknown. */
+    wording expected;                       /* These two are for --expect. */
+    ranking ranks;
     motet_status failure;
     motet_error error; /* The first recording's to fail. */
 } worklist;
 
 /* ---- Flags ---- */
 
+static bool is_on(const session *run, const char *flag)
+{
+    return same_text(motet_params_get(run->params, flag), "true");
+}
+
+/* LFM3-Audio hears the languages that it can write. */
+static motet_status check_speech_language(const char *language, motet_error *err)
+{
+    const char *known = param_find("transcribe", "translate-to")->choices;
+    if (!language || (strlen(language) == 2 && strstr(known, language))) return MOTET_OK;
+    return REFUSE(err, "the default model hears only %s; for %s, add a Whisper model: -m openai/whisper-small", known,
+                  language);
+}
+
+/* What the default models cannot do. Of any other, only the library knows. */
+static motet_status check_abilities(const worklist *work, motet_error *err)
+{
+    const session *run = work->run;
+    const char *language = session_flag(run, "language"), *target = session_flag(run, "translate-to");
+    const char *beams = session_flag(run, "beams");
+    if (same_text(run->model_name, HUB_DEFAULT_LYRICS_MODEL) && target && !same_text(target, "en"))
+        return REFUSE(err, "this model translates only into English; use --translate-to en, or drop it");
+    if (!same_text(run->model_name, HUB_DEFAULT_SPEECH_MODEL)) return MOTET_OK;
+    if (is_on(run, "song") || (beams && strtod(beams, NULL) > 1))
+        return REFUSE(err, "--song and --beams need a Whisper model, such as -m " HUB_DEFAULT_LYRICS_MODEL);
+    if (work->live && (target || (language && !same_text(language, "en"))))
+        return REFUSE(err, "--live hears and writes only English; drop it, or --language and --translate-to");
+    if (target && !language) return REFUSE(err, "--translate-to needs --language, the language that is spoken");
+    return check_speech_language(language, err);
+}
+
 /* The library would find most of these faults too, but only after a download. */
 static motet_status check_flags(const worklist *work, motet_error *err)
 {
     const session *run = work->run;
     const cli_options *options = run->options;
-    const char *language = session_flag(run, "language"), *target = session_flag(run, "translate-to");
     if (!options->n_operands && !work->live)
         return REFUSE(err, "transcribe needs a recording, - for standard input, or --live for the microphone");
     if (!options->n_operands && session_flag(run, "rate"))
         return REFUSE(err, "--rate describes a file or a pipe, not the microphone; add - to read standard input");
     if (options->n_operands > 1 && (work->live || session_flag(run, "trace") || session_flag(run, "replay")))
         return REFUSE(err, "--live, --trace and --replay take one recording, not %zu", options->n_operands);
-    if (work->live && (target || (language && !same_text(language, "en"))))
-        return REFUSE(err, "--live hears and writes only English; drop it, or --language and --translate-to");
-    if (target && !language) return REFUSE(err, "--translate-to needs --language, the language that is spoken");
+    TRY(check_abilities(work, err));
     return recording_check_rate(run, err);
 }
 
@@ -75,7 +106,7 @@ static char *name_in_folder(const char *folder, const transcription *item, json_
 static motet_status name_outputs(worklist *work, const char *output, bool to_folder, motet_error *err)
 {
     if (!is_folder(output) && (audio_format_of(output) || is_same_file(work->items->path, output)))
-        return REFUSE(err, "-o %s names audio; a transcript goes in a .txt, .json, .srt or .vtt file", output);
+        return REFUSE(err, "-o %s names audio; a transcript goes in a .txt, .json, .srt, .vtt or .lrc file", output);
     if (!to_folder) {
         work->items->output = format_text("%s", output);
         return output_check(output, err);
@@ -95,30 +126,49 @@ static motet_status plan(worklist *work, motet_error *err)
 {
     session *run = work->run;
     const char *output = session_flag(run, "output"), *name = session_flag(run, "format");
-    bool json = session_flag(run, "json"), several = work->n_items > 1;
+    bool json = session_flag(run, "json"), several = work->n_items > 1, scored = session_flag(run, "expect");
     if (same_text(output, "-")) output = NULL;
     bool to_folder = output && (several || ends_with(output, "/") || is_folder(output));
     transcript_format format = name                   ? transcript_format_named(name)
                                : output && !to_folder ? format_of(output)
                                                       : TRANSCRIPT_NONE;
-    if (name && !format) return REFUSE(err, "--format must be text, json, srt or vtt, not \"%s\"", name);
+    if (name && !format) return REFUSE(err, "--format must be text, json, srt, vtt or lrc, not \"%s\"", name);
     if (!output && json && format && format != TRANSCRIPT_JSON)
         return REFUSE(err, "--format %s and --json both need standard output; drop one, or add -o", name);
-    if (!output && several && (format == TRANSCRIPT_SRT || format == TRANSCRIPT_VTT))
+    if (!output && scored && transcript_is_subtitles(format))
+        return REFUSE(err, "--format %s and --expect both need standard output; add -o", name);
+    if (!output && several && transcript_is_subtitles(format))
         return REFUSE(err, "each recording's subtitles need a file of their own; add -o FOLDER");
     if (!format) format = TRANSCRIPT_TEXT;
 
-    transcript_format beside_file = work->live ? TRANSCRIPT_TEXT : TRANSCRIPT_NONE;
+    transcript_format shown_as = json ? TRANSCRIPT_JSON : format;
+    if (!json && (output || (scored && format == TRANSCRIPT_TEXT)))
+        shown_as = work->live ? TRANSCRIPT_TEXT : TRANSCRIPT_NONE;
+    work->ranks.as_json = scored && shown_as == TRANSCRIPT_JSON;
     for (size_t i = 0; i < work->n_items; i++)
         work->items[i] = (transcription){.run = run,
                                          .path = run->options->n_operands ? run->options->operand_list[i] : NULL,
                                          .live = work->live,
                                          .named = several,
-                                         .shown_as = json     ? TRANSCRIPT_JSON
-                                                     : output ? beside_file
-                                                              : format,
-                                         .saved_as = output ? format : TRANSCRIPT_NONE};
+                                         .shown_as = shown_as,
+                                         .saved_as = output ? format : TRANSCRIPT_NONE,
+                                         .expected = scored ? &work->expected : NULL};
     return output ? name_outputs(work, output, to_folder, err) : MOTET_OK;
+}
+
+static motet_status read_expected(worklist *work, motet_error *err)
+{
+    const char *path = session_flag(work->run, "expect");
+    if (!path) return MOTET_OK;
+    transcript_format format = format_of(path);
+    if (format && format != TRANSCRIPT_TEXT && format != TRANSCRIPT_LRC)
+        return REFUSE(err, "--expect would count the times in %s as words; give it plain text or LRC", path);
+    for (const transcription *item = work->items; item < work->items + work->n_items; item++)
+        if (item->output && is_same_file(path, item->output))
+            return REFUSE(err, "the transcript would replace %s, which --expect names; choose another -o", path);
+    motet_status status = wording_read(path, &work->expected, err);
+    if (status == MOTET_BAD_INPUT) error_prefix(err, "--expect");
+    return status;
 }
 
 /* ---- Running ---- */
@@ -182,12 +232,21 @@ static motet_status print_in_order(worklist *work, motet_error *err)
 {
     for (; work->n_printed < work->n_started; work->n_printed++) {
         transcription *item = &work->items[work->n_printed];
-        TRY(transcription_print(item, err));
+        if (!work->ranks.as_json) TRY(transcription_print(item, err));
         if (item->job) break;
+        if (item->expected) transcription_rank(item, &work->ranks);
         work->printed_s += item->heard_s;
         transcription_free(item);
     }
     return MOTET_OK;
+}
+
+static motet_status print_ranking(worklist *work, motet_error *err)
+{
+    char *text = ranking_text(&work->ranks);
+    motet_status status = *text ? console_print(text, err) : MOTET_OK;
+    free(text);
+    return status;
 }
 
 static motet_status work_through(worklist *work, motet_error *err)
@@ -234,6 +293,7 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
 {
     TRY(check_flags(work, err));
     TRY(plan(work, err));
+    TRY(read_expected(work, err));
     TRY(check_items(work, err));
     if (work->n_failed < work->n_items) {
         TRY(session_open_model(work->run, err));
@@ -242,7 +302,9 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
         if (status == MOTET_CANCELLED && work->live && work->items->job) status = end_live(work, err);
         if (status != MOTET_OK) salvage(work);
         console_progress_end();
+        motet_status printed = print_ranking(work, status == MOTET_OK ? err : NULL);
         TRY(status);
+        TRY(printed);
         double elapsed = console_seconds() - start;
         if (work->n_failed < work->n_items)
             console_note("Transcribed %.1f s in %.1f s (%.2f times real time).", work->printed_s, elapsed,
@@ -255,21 +317,28 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
 
 static motet_status transcribe(session *run, motet_error *err)
 {
+    if (is_on(run, "song") && !session_flag(run, "model")) {
+        free(run->model_name);
+        run->model_name = format_text("%s", HUB_DEFAULT_LYRICS_MODEL);
+    }
     size_t n_items = run->options->n_operands ? run->options->n_operands : 1;
     worklist work = {.run = run,
-                     .live = same_text(motet_params_get(run->params, "live"), "true"),
+                     .live = is_on(run, "live"),
                      .items = zeroed(n_items, sizeof *work.items),
                      .failed = zeroed(n_items, sizeof *work.failed),
                      .n_items = n_items};
     motet_status status = transcribe_all(&work, err);
     for (size_t i = 0; i < n_items; i++) transcription_free(&work.items[i]);
+    ranking_free(&work.ranks);
+    wording_free(&work.expected);
     free(work.items);
     free(work.failed);
     return status;
 }
 
 static const cli_flag flags[] = {
-    {"format", "NAME", "text, json, srt or vtt (default: from the extension of -o, else text)"},
+    {"expect", "FILE", "print each recording's word and character error against this text, best first"},
+    {"format", "NAME", "text, json, srt, vtt or lrc (default: from the extension of -o, else text)"},
     {"output", "PATH", "a file; or a folder, to get a file for each recording (default: standard output)"},
     {"rate", "HZ", RECORDING_RATE_HELP},
     {0},
@@ -277,8 +346,9 @@ static const cli_flag flags[] = {
 
 const cli_command transcribe_command = {
     .name = "transcribe",
-    .summary = "Turn speech into text or subtitles",
-    .remark = "A recording of - is read from standard input. With --live and none, it listens to the microphone.",
+    .summary = "Turn speech or singing into text or subtitles",
+    .remark = "A recording of - is read from standard input. With --live and none, it listens to the microphone.\n"
+              "-m also takes any Whisper model. With --song the default is " HUB_DEFAULT_LYRICS_MODEL ".",
     .usage = "AUDIO... [-o PATH] [FLAG...]",
     .task = "transcribe",
     .default_model = HUB_DEFAULT_SPEECH_MODEL,

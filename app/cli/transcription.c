@@ -48,6 +48,7 @@ motet_status transcription_start(transcription *item, motet_error *err)
     item->started_at = console_seconds();
     transcript_start(&item->shown, item->shown_as, item->live);
     transcript_start(&item->saved, item->saved_as, item->live);
+    if (item->expected) score_start(&item->tally, item->expected);
     if (item->named && item->shown_as == TRANSCRIPT_TEXT)
         append_text(&item->shown.ready, "==> %s <==\n", name_of(item));
     if (!item->mic) return MOTET_OK;
@@ -115,6 +116,14 @@ motet_status transcription_stop_listening(transcription *item, motet_error *err)
 
 /* ---- Coming out ---- */
 
+static void announce_language(transcription *item, const char *language)
+{
+    if (!language || same_text(language, item->language) || session_flag(item->run, "language")) return;
+    free(item->language);
+    item->language = format_text("%s", language);
+    console_note("Language of %s: %s", name_of(item), language);
+}
+
 static motet_status on_event(void *user, const motet_event *event, motet_error *err)
 {
     (void)err;
@@ -128,6 +137,8 @@ static motet_status on_event(void *user, const motet_event *event, motet_error *
     if (event->kind == MOTET_EVENT_STOP && same_text(event->reason, "limit") && !item->live && !item->run->advice)
         item->run->advice = format_text("--max-tokens sets the budget.");
     if (event->kind == MOTET_EVENT_NOTICE) console_warn("%s: %s", name_of(item), event->text);
+    if (event->kind == MOTET_EVENT_SEGMENT) announce_language(item, event->language);
+    if (event->kind == MOTET_EVENT_SEGMENT && item->expected) score_hear(&item->tally, event->text);
     transcript_handle(&item->shown, event);
     transcript_handle(&item->saved, event);
     return MOTET_OK;
@@ -155,7 +166,8 @@ static motet_status commit(transcription *item, bool whole, motet_error *err)
     TRY(save(item, err));
     TRY(output_commit(item->file, true, err));
     if (!whole) console_warn("What was transcribed of %s is in %s", name_of(item), item->file->path);
-    else if (item->shown_as == TRANSCRIPT_NONE) append_text(&item->shown.ready, "%s\n", item->output);
+    else if (item->shown_as == TRANSCRIPT_NONE && !item->expected)
+        append_text(&item->shown.ready, "%s\n", item->output);
     return MOTET_OK;
 }
 
@@ -173,6 +185,8 @@ motet_status transcription_finish(transcription *item, motet_status status, mote
 
     json_t *about = allocated(
         json_pack("{so sf ss?}", "input", text_to_json(item->path), "seconds", item->heard_s, "ended", ended));
+    if (!whole) score_free(&item->tally);
+    if (item->tally.expected) ranking_describe(&item->tally, about);
     transcript_finish(&item->saved, cut_short, item->heard_s, about);
     status = item->file && is_kept ? commit(item, whole, err) : MOTET_OK;
     if (session_flag(item->run, "json")) {
@@ -196,6 +210,12 @@ motet_status transcription_print(transcription *item, motet_error *err)
     return MOTET_OK;
 }
 
+void transcription_rank(const transcription *item, ranking *list)
+{
+    if (item->shown.ready)
+        ranking_add(list, item->tally.expected ? &item->tally : NULL, name_of(item), item->shown.ready);
+}
+
 void transcription_free(transcription *item)
 {
     motet_job_free(item->job);
@@ -203,6 +223,8 @@ void transcription_free(transcription *item)
     output_close(item->file);
     transcript_free(&item->shown);
     transcript_free(&item->saved);
+    score_free(&item->tally);
+    free(item->language);
     free(item->ended);
     free(item->output);
     *item = (transcription){0};

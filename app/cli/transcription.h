@@ -4,6 +4,7 @@
 #include "cli/recordings.h"
 #include "io/output.h"
 #include "media/microphone.h"
+#include "speech/ranking.h"
 #include "speech/transcript.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     bool live;
     bool named; /* It is one of several, so what is printed must say which. */
     transcript_format shown_as, saved_as;
+    const wording *expected; /* NULL if it is not scored. */
 
     audio_reader *reader;
     microphone *mic;
@@ -23,8 +25,10 @@ typedef struct {
 
     motet_job *job; /* Only while it runs. */
     double started_at;
-    char *ended; /* The reason, once there is one. */
+    char *ended;    /* The reason, once there is one. */
+    char *language; /* The last that was announced. */
     transcript shown, saved;
+    score tally; /* Once it is finished, only if all of it was heard. */
     output_file *file;
     uint64_t n_saved_bytes;
 } transcription;
@@ -46,4 +50,6 @@ motet_status transcription_collect(transcription *item, bool *done, motet_error 
 motet_status transcription_finish(transcription *item, motet_status status, motet_error *err);
 /* Prints what is ready for standard output. */
 motet_status transcription_print(transcription *item, motet_error *err);
+/* Adds one that is finished, or that failed to start. */
+void transcription_rank(const transcription *item, ranking *list);
 void transcription_free(transcription *item);

@@ -84,6 +84,7 @@ static json_t *load_json(const char *cache, const hub_repo *repo, const char *fi
 static bool has_weights(const char *cache, const hub_repo *repo)
 {
     if (!has(cache, repo, "snapshots", "config.json")) return false;
+    if (repo->is_whisper && !has(cache, repo, "snapshots", "generation_config.json")) return false;
     json_t *index = load_json(cache, repo, "model.safetensors.index.json"), *map = json_object_get(index, "weight_map");
     bool whole = map || has(cache, repo, "snapshots", "model.safetensors");
     const char *checked = NULL;
@@ -98,8 +99,11 @@ static bool has_weights(const char *cache, const hub_repo *repo)
 
 static bool has_tokenizer(const char *cache, const hub_repo *repo)
 {
-    /* Alone or for InstructSAM, it needs no chat template. */
-    if (repo->parts == HUB_TOKENIZER || repo->segments) return has(cache, repo, "snapshots", tokenizer_files[0]);
+    if (repo->is_whisper && has(cache, repo, "snapshots", "vocab.json") && has(cache, repo, "snapshots", "merges.txt"))
+        return true;
+    /* Alone, or for InstructSAM or Whisper, it needs no chat template. */
+    if (repo->parts == HUB_TOKENIZER || repo->segments || repo->is_whisper)
+        return has(cache, repo, "snapshots", tokenizer_files[0]);
     for (size_t i = 0; i < COUNT(tokenizer_files); i++)
         if (!has(cache, repo, "snapshots", tokenizer_files[i]) && !has(cache, repo, ".no_exist", tokenizer_files[i]))
             return false;

@@ -6,6 +6,7 @@
 #define HUB_DEFAULT_SONG_MODEL "HeartMuLa/HeartMuLa-oss-3B-happy-new-year"
 #define HUB_DEFAULT_TEXT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 #define HUB_DEFAULT_SPEECH_MODEL "LiquidAI/LFM3-Audio-2B-GGUF"
+#define HUB_DEFAULT_LYRICS_MODEL "HeartMuLa/HeartTranscriptor-oss"
 #define HUB_DEFAULT_SEGMENT_MODEL "CircleRadon/InstructSAM-2B"
 /* What every HeartMuLa language model brings with it. */
 #define HUB_SONG_CODEC "HeartMuLa/HeartCodec-oss-20260123"

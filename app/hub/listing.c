@@ -114,13 +114,16 @@ static bool has_entry(const json_t *entries, const char *name)
 static motet_status check_usable(const hub_repo *repo, const json_t *entries, motet_error *err)
 {
     const char *lacking = NULL;
+    bool has_tokenizer = has_entry(entries, "tokenizer.json") || repo->has_split_tokenizer;
     if (repo->gguf) {
         if (!has_entry(entries, repo->gguf)) lacking = repo->gguf;
     } else if (repo->parts & HUB_WEIGHTS) {
         if (!has_entry(entries, "model.safetensors") && !has_entry(entries, "model.safetensors.index.json"))
             lacking = "model.safetensors";
         else if (!has_entry(entries, "config.json")) lacking = "config.json";
-    } else if (!repo->makes_songs && !has_entry(entries, "tokenizer.json")) {
+        else if (repo->is_whisper && !has_entry(entries, "generation_config.json")) lacking = "generation_config.json";
+        else if (repo->is_whisper && !has_tokenizer && repo->parts & HUB_TOKENIZER) lacking = "tokenizer.json";
+    } else if (!repo->makes_songs && !has_tokenizer) {
         lacking = "tokenizer.json";
     }
     for (size_t i = 0; !lacking && hub_repo_speech_file(repo, i); i++)
@@ -149,6 +152,8 @@ static int compare_files(const void *a, const void *b)
 static motet_status choose_files(hub_client *client, hub_repo *repo, const json_t *entries, motet_error *err)
 {
     if (repo->mmproj && !has_entry(entries, repo->mmproj)) hub_repo_fall_back(repo);
+    repo->has_split_tokenizer = repo->is_whisper && !has_entry(entries, "tokenizer.json") &&
+                                has_entry(entries, "vocab.json") && has_entry(entries, "merges.txt");
     TRY(check_usable(repo, entries, err));
     repo->files = zeroed(MAX_FILES, sizeof *repo->files);
     for (size_t i = 0; i < json_array_size(entries); i++) {

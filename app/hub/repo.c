@@ -34,8 +34,10 @@ static const struct {
     {"model.safetensors", HUB_WEIGHTS},           {"model-*.safetensors", HUB_WEIGHTS},
     {"processor_config.json", HUB_WEIGHTS},       {"preprocessor_config.json", HUB_WEIGHTS},
 };
-/* Motet writes InstructSAM's prompt itself. */
+/* Motet writes InstructSAM's and Whisper's prompts itself. */
 static const char *const chat_files[] = {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+/* Whisper's features are fixed by its config.json. */
+static const char *const processor_files[] = {"processor_config.json", "preprocessor_config.json"};
 
 bool hub_is_plain_path(const char *path)
 {
@@ -109,6 +111,7 @@ void hub_repo_configure(hub_repo *repo, const json_t *config)
     const char *type = repo->gguf ? NULL : member_text(config, "model_type");
     repo->makes_songs |= same_text(type, "heartmula");
     repo->speaks |= same_text(type, "lfm3_audio");
+    repo->is_whisper |= same_text(type, "whisper");
     const char *class = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
     repo->segments |= !repo->gguf && same_text(class, "InstructSAMForConditionalGeneration");
 }
@@ -134,8 +137,12 @@ bool hub_repo_wants(const hub_repo *repo, const char *file_name)
         if (same_text(file_name, hub_repo_speech_file(repo, i))) return true;
     if (repo->gguf) return same_text(file_name, repo->gguf);
     if (!hub_is_plain_path(file_name)) return false;
-    for (size_t i = 0; repo->segments && i < COUNT(chat_files); i++)
+    for (size_t i = 0; (repo->segments || repo->is_whisper) && i < COUNT(chat_files); i++)
         if (same_text(file_name, chat_files[i])) return false;
+    for (size_t i = 0; repo->is_whisper && i < COUNT(processor_files); i++)
+        if (same_text(file_name, processor_files[i])) return false;
+    if (repo->has_split_tokenizer && (same_text(file_name, "vocab.json") || same_text(file_name, "merges.txt")))
+        return repo->parts & HUB_TOKENIZER;
     /* Only a checkpoint whose SAM 3 is not of the published shape has this. */
     if (repo->segments && same_text(file_name, "sam3/config.json")) return repo->parts & HUB_WEIGHTS;
     for (size_t i = 0; i < COUNT(wanted); i++)

@@ -28,9 +28,11 @@ typedef struct {
     bool makes_songs; /* A HeartMuLa language model, which needs a codec and a tokenizer. */
     bool speaks;      /* LFM3-Audio, whose codec is in its own repository. */
     bool segments;    /* InstructSAM, whose weights include SAM 3's. */
+    bool is_whisper;
 
     /* From the hub, if the cache was not enough. */
-    bool is_main; /* The commit is the newest. */
+    bool is_main;             /* The commit is the newest. */
+    bool has_split_tokenizer; /* A Whisper with vocab.json and merges.txt in place of tokenizer.json. */
     char *licence;
     hub_file *files;
     size_t n_files;

@@ -4,11 +4,19 @@
 #include "util/util.h"
 
 /* TRANSCRIPT_NONE makes nothing. Text has a line for each segment, and live text has words as they come. */
-typedef enum { TRANSCRIPT_NONE, TRANSCRIPT_TEXT, TRANSCRIPT_JSON, TRANSCRIPT_SRT, TRANSCRIPT_VTT } transcript_format;
+typedef enum {
+    TRANSCRIPT_NONE,
+    TRANSCRIPT_TEXT,
+    TRANSCRIPT_JSON,
+    TRANSCRIPT_SRT,
+    TRANSCRIPT_VTT,
+    TRANSCRIPT_LRC
+} transcript_format;
 
 /* From a name or an extension, in either case; else TRANSCRIPT_NONE. */
 transcript_format transcript_format_named(const char *name);
 const char *transcript_extension(transcript_format format);
+bool transcript_is_subtitles(transcript_format format);
 
 typedef struct {
     transcript_format format;
@@ -17,9 +25,10 @@ typedef struct {
 
     bool mid_line;
     size_t n_cues;
-    char *loose;  /* The text since the last segment. */
-    double end_s; /* Of that segment. */
-    char *text;   /* These two are kept only for JSON. */
+    long long cue_end_ms; /* Of the last one. */
+    char *loose;          /* The text since the last segment. */
+    double end_s;         /* Of that segment. */
+    char *text;           /* These two are kept only for JSON. */
     json_t *segments;
 } transcript;
 

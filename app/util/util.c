@@ -141,6 +141,17 @@ void drop_controls(char *text)
     *kept = '\0';
 }
 
+void drop_colours(char *text)
+{
+    char *kept = text;
+    for (const char *at = text; *at; at++) {
+        const char *last = strncmp(at, "\033[", 2) == 0 ? at + 2 + strspn(at + 2, "0123456789;") : NULL;
+        if (last && *last == 'm') at = last;
+        else *kept++ = *at;
+    }
+    *kept = '\0';
+}
+
 char *shell_quoted(const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@%";

@@ -46,6 +46,8 @@ bool is_utf8(const char *bytes, size_t n_bytes);
 bool is_blank_text(const char *text);
 /* Makes text safe for a terminal, in place: drops control characters but newline and tab, and broken ones. */
 void drop_controls(char *text);
+/* Drops a terminal's colour codes, in place. */
+void drop_colours(char *text);
 /* One word for a POSIX shell. Yours. */
 char *shell_quoted(const char *word);
 

@@ -388,6 +388,44 @@ def test_the_sam_licence_is_shown_before_the_first_byte(motet, hub):
     assert "HTTP 403" in message and "mini" not in message.replace(os.getcwd(), "")
 
 
+WHISPER = {"config.json": b'{"model_type": "whisper"}', "generation_config.json": b"{}", WEIGHTS: b"weights"}
+SPLIT_TOKENIZER = {"vocab.json": b"{}", "merges.txt": b"a b"}
+
+
+@pytest.mark.parametrize("listing", ["full", "names"])
+@pytest.mark.parametrize("tokenizer", [{"tokenizer.json": b"{}"}, SPLIT_TOKENIZER], ids=["whole", "split"])
+def test_a_whisper_brings_one_tokenizer_and_one_copy_of_its_weights(motet, hub, tokenizer, listing):
+    copies = ["pytorch_model.bin", "tf_model.h5", "flax_model.msgpack", "model.fp32-00001-of-00002.safetensors"]
+    unused = ["normalizer.json", "preprocessor_config.json", "tokenizer_config.json", "added_tokens.json"]
+    hub.listing = listing
+    hub.publish(NAME, WHISPER | SPLIT_TOKENIZER | tokenizer | dict.fromkeys(copies + unused, b"{}"))
+    motet("pull", "-m", NAME)
+    assert stored() == WHISPER | tokenizer
+    motet("pull", "-m", NAME, env={"HF_HUB_OFFLINE": 1})
+
+
+@pytest.mark.parametrize(("lost", "named"), [("generation_config.json",) * 2, ("merges.txt", "tokenizer.json")])
+def test_a_whisper_that_lacks_a_file_is_not_taken_for_whole(motet, hub, lost, named):
+    commit = hub.publish(NAME, WHISPER | SPLIT_TOKENIZER)
+    motet("pull", "-m", NAME)
+    (folder() / "snapshots" / commit / lost).unlink()
+    motet("pull", "-m", NAME, env={"HF_HUB_OFFLINE": 1}, status=1)
+    hub.publish(NAME, {name: data for name, data in (WHISPER | SPLIT_TOKENIZER).items() if name != lost})
+    assert f"has no {named}" in motet("pull", "-m", NAME, status=2).stderr
+
+
+def test_song_takes_hearttranscriptor_unless_a_model_is_named(motet, hub, root, parity):
+    script = "import pathlib, random_whisper; random_whisper.write(pathlib.Path('whisper'))"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(root / "tools")}, check=True)
+    hub.publish("HeartMuLa/HeartTranscriptor-oss", contents_of("whisper"), licence="apache-2.0")
+    flags = ("transcribe", parity / "lfm3-audio/transcribe-greedy/clip.wav", "--song", "--max-tokens", 4, "--json")
+    named = motet(*flags, "-m", "whisper").json
+    assert not hub.requests
+    result = motet(*flags)
+    assert result.json["model"] == "HeartMuLa/HeartTranscriptor-oss" and "apache-2.0" in result.stderr
+    assert result.json["text"] == named["text"] != ""
+
+
 # ---- Faults ----
 
 

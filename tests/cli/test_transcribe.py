@@ -141,14 +141,12 @@ def test_named_pipes_may_be_filled_one_after_another(motet):
     [
         ("", "needs a recording"),
         ("missing.wav", "cannot read missing.wav"),
-        ("a.wav --language xx", "sv tr"),
-        ("a.wav --translate-to de", "needs --language"),
-        ("a.wav --live --language de", "only English"),
+        ("a.wav --language xx", "language must be one of"),
         ("a.wav a.wav --live", "one recording"),
         ("a.wav a.wav --trace trace", "one recording"),
         ("a.wav --rate fast", "fast"),
         ("--live --rate 16000", "add -"),
-        ("a.wav --format ass", "text, json, srt or vtt"),
+        ("a.wav --format ass", "text, json, srt, vtt or lrc"),
         ("a.wav --format srt --json", "standard output"),
         ("a.wav a.wav --format srt", "-o FOLDER"),
         ("a.wav a.wav -o all.srt", "names a folder"),
@@ -162,6 +160,22 @@ def test_bad_usage_is_explained_before_the_model_is_sought(motet, words, message
     result = motet("transcribe", *NO_MODEL, *words.split(), status=2)
     assert message in result.stderr and result.stdout == ""
     assert sorted(os.listdir()) == ["a.wav", "link"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--language cy", "sv tr"),
+        ("--translate-to de", "needs --language"),
+        ("--live --language de", "only English"),
+        ("--beams 2", "Whisper"),
+        ("--song --translate-to de", "only into English"),
+    ],
+)
+def test_what_a_default_model_cannot_do_is_refused_before_it_is_sought(motet, words, message):
+    flags = ("transcribe", record("a.wav", sound(0.2)), *words.split())
+    assert message in motet(*flags, env={"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": "empty"}, status=2).stderr
+    assert "no-such-model" in motet(*flags, *NO_MODEL, status=2).stderr
 
 
 def test_an_interrupt_keeps_what_was_transcribed_and_replaces_nothing(motet):
