@@ -36,8 +36,8 @@ def errors_of(name, trace):
     """Each expected tensor's relative error, by its name in the trace."""
     errors = {}
     for label, want in load_file(PARITY / name / "expect.safetensors").items():
-        tensor, _, every = label.partition("@")
-        got = trace[tensor][..., :: int(every or 1)]
+        tensor, _, every = label.replace("%", "@").partition("@")
+        got = (trace[tensor].ravel() if "%" in label else trace[tensor])[..., :: int(every or 1)]
         assert (got.shape, got.dtype) == (want.shape, want.dtype), tensor
         errors[tensor] = relative_error(got, want)
     return errors
