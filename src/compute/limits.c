@@ -13,7 +13,7 @@ enum { MOST_STREAMS = 8, SPIN_TRIALS = 30, SPIN_ROUNDS = 1 << 22 };
 
 typedef struct {
     const motet_kernels *kernels;
-    const motet_multiplier *multiplier;
+    motet_spin_fn spin;
     char *bytes;
     int n_streams;
     bool prefetch;
@@ -42,7 +42,7 @@ static void spin(void *user, int thread, int n_threads)
 {
     (void)thread, (void)n_threads;
     probe *p = user;
-    p->done += (uint64_t)p->multiplier->spin(SPIN_ROUNDS);
+    p->done += (uint64_t)p->spin(SPIN_ROUNDS);
 }
 
 static motet_status try_rate(motet_device *cpu, motet_work_fn work, probe *p, double *best, motet_error *err)
@@ -64,9 +64,9 @@ static motet_status measure(motet_device *cpu, probe *p, motet_limits *limits, m
         MOTET_TRY(try_rate(cpu, read_share, p, &limits->read_bytes_s, err));
     }
     for (int trial = 0; trial < SPIN_TRIALS; trial++) {
-        p->multiplier = &p->kernels->floats;
+        p->spin = p->kernels->floats.spin;
         MOTET_TRY(try_rate(cpu, spin, p, &limits->fp32_flop_s, err));
-        p->multiplier = &p->kernels->bytes;
+        p->spin = p->kernels->bytes.spin;
         MOTET_TRY(try_rate(cpu, spin, p, &limits->int8_op_s, err));
     }
     return MOTET_OK;

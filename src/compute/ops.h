@@ -11,6 +11,20 @@ typedef struct {
     tensor *bias;   /* [out], or NULL */
 } motet_linear;
 
+/* A motet_storage, or -1 for a type that the kernels do not read. */
+int motet_storage_of(enum ggml_type type);
+
+/* A weight in the kernels' own order, which only motet_op_linear can read, and only in a graph with kernels. */
+static inline bool motet_is_packed(const tensor *weight)
+{
+    return weight->op_params[0] && weight->op == GGML_OP_NONE;
+}
+
+static inline void motet_mark_packed(tensor *weight)
+{
+    weight->op_params[0] = true;
+}
+
 /* x: [in, ...] -> [out, ...] */
 tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x);
 

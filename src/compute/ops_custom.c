@@ -58,10 +58,9 @@ static void *scratch_of(const tensor *scratch, int thread)
     return row + -(uintptr_t)row % MOTET_LINE_BYTES;
 }
 
-/* -1 for a type that the kernels do not read. */
-static int storage_of(const tensor *t)
+int motet_storage_of(enum ggml_type type)
 {
-    switch (t->type) {
+    switch (type) {
     case GGML_TYPE_F32: return MOTET_AS_F32;
     case GGML_TYPE_F16: return MOTET_AS_F16;
     case GGML_TYPE_BF16: return MOTET_AS_BF16;
@@ -100,7 +99,7 @@ static motet_gemm product_of(const tensor *y, const settings *s)
     const tensor *weight = src[WEIGHT];
     int reach = (s->n_taps - 1) * s->dilation;
     return (motet_gemm){
-        .weights = {weight->data, weight->nb[1], (int)weight->ne[1], (int)weight->ne[0], storage_of(weight)},
+        .weights = {weight->data, weight->nb[1], (int)weight->ne[1], (int)weight->ne[0], motet_storage_of(weight->type), motet_is_packed(weight)},
         .x = src[X]->data,
         .history = data_of(src[HISTORY]),
         .n_rows = (int)y->ne[1],
@@ -126,7 +125,7 @@ bool motet_custom_multiplies(const motet_conv *conv)
 {
     const tensor *weight = conv->linear.weight;
     if (conv->n_skipped || (ggml_is_quantized(weight->type) && conv->n_taps > 1)) return false;
-    return storage_of(weight) >= 0 && ggml_is_matrix(weight) && ggml_is_contiguous_rows(weight);
+    return motet_storage_of(weight->type) >= 0 && ggml_is_matrix(weight) && ggml_is_contiguous_rows(weight);
 }
 
 tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual)
@@ -207,8 +206,8 @@ static motet_attention attention_of(const tensor *y)
     const tensor *q = y->src[Q], *k = y->src[K], *v = y->src[V];
     return (motet_attention){
         .q = {q->data, q->nb[2], q->nb[1], q->nb[3], MOTET_AS_F32},
-        .k = {k->data, k->nb[1], k->nb[2], k->nb[3], storage_of(k)},
-        .v = {v->data, v->nb[1], v->nb[2], v->nb[3], storage_of(v)},
+        .k = {k->data, k->nb[1], k->nb[2], k->nb[3], motet_storage_of(k->type)},
+        .v = {v->data, v->nb[1], v->nb[2], v->nb[3], motet_storage_of(v->type)},
         .head_dim = (int)q->ne[0],
         .n_heads = (int)q->ne[1],
         .n_kv_heads = (int)k->ne[2],

@@ -72,7 +72,7 @@ static motet_matrix entries_at(const task *t, const motet_heads *heads, int firs
     int offset = reach_of(a, t->queries.first / t->group).page_offset;
     int cell = a->reaches ? a->pages[offset + first / PAGE] * PAGE + first % PAGE : first;
     return (motet_matrix){vector_at(heads, cell, t->kv_head, t->batch), heads->row_bytes, count, a->head_dim,
-                          heads->storage};
+                          heads->storage, false};
 }
 
 /* Entry i goes to place i % PACKED_KEYS. `keys` starts on a page. */
@@ -92,19 +92,19 @@ static void pack_block(const task *t, motet_span keys)
 
 static void score_packed(const task *t, int query, motet_span keys, int block_start, motet_mix *mix)
 {
-    const motet_multiplier *m = &t->kernels->floats;
+    const motet_float_products *m = &t->kernels->floats;
     int head_dim = t->a->head_dim, first = keys.first - block_start, end = keys.end - block_start;
-    motet_tile tile = {.n_taps = 1, .depth = head_dim, .n_rows = mix->n_rows, .y_stride = PACKED_KEYS};
+    motet_tile tile = {.n_taps = 1, .depth = head_dim, .n_rows = mix->n_rows, .to.y_stride = PACKED_KEYS};
     tile.ahead = (ptrdiff_t)t->a->q.row_bytes * motet_ceil_div(MOTET_TILE_ROWS, t->group);
     for (int r = 0; r < MOTET_TILE_ROWS; r++) tile.x[0][r] = query_at(t, query + MOTET_MIN(r, mix->n_rows - 1));
     for (int i = first - first % m->panel_rows; i < end; i += m->panel_rows) {
         tile.panel = t->work->packed + i * head_dim;
         tile.n_columns = MOTET_MIN(m->panel_rows, end - i);
-        tile.y = t->work->scores[0] + i;
+        tile.to.y = t->work->scores[0] + i;
         m->tile(&tile);
     }
     mix->values = (motet_matrix){t->work->packed + (PACKED_KEYS + first) * head_dim, head_dim * sizeof(float),
-                                 end - first, head_dim, MOTET_AS_F32};
+                                 end - first, head_dim, MOTET_AS_F32, false};
 }
 
 /* The values are prefetched while the keys are read, and the next page's keys while the values are. */

@@ -1,189 +1,38 @@
-/* Few rows are bound by reading the weights, and go through `dots`. Many are bound by arithmetic: a block of weights is
- * packed into the second-level cache, and all the rows pass by it, a tile at a time. The rows are never copied: a tile
- * has a pointer for each row and tap, which is all that a convolution needs. */
-#include "kernels/gemm.h"
-
 #include "base/memory.h"
+#include "kernels/gemm_parts.h"
 
-enum {
-    PACKED_BYTES = 256 << 10, /* In a block of weights: half of the smallest second-level cache in common use. */
-    DEPTH_BYTES = 2048,       /* Of a row of x in one tile, so that the tile's rows stay in the first-level cache. */
-    PACKING_IN_ROWS = 24,     /* Packing weights takes about as long as multiplying them by this many rows. */
-};
-
-static const float ZEROS[DEPTH_BYTES / sizeof(float)];
-
-static const motet_multiplier *multiplier_of(const motet_kernels *k, const motet_gemm *p)
-{
-    return motet_is_quantised(p->weights.storage) ? &k->bytes : &k->floats;
-}
-
-/* The bytes that `count` values of x take. */
-static size_t x_bytes(const motet_gemm *p, size_t count)
-{
-    if (motet_is_quantised(p->weights.storage)) return count / MOTET_BLOCK * sizeof(motet_byte_block);
-    return count * sizeof(float);
-}
-
-static bool has_few_rows(const motet_multiplier *m, const motet_gemm *p)
-{
-    return p->n_taps == 1 && p->n_rows * p->n_batches <= m->few_rows;
-}
-
-static void run_few_rows(const motet_multiplier *m, const motet_gemm *p, int thread, int n_threads)
-{
-    motet_span outputs = motet_span_of(p->weights.n_rows, thread, n_threads);
-    if (outputs.first == outputs.end) return;
-    motet_dots dots = {
-        .weights = motet_matrix_part(&p->weights, outputs.first, outputs.end - outputs.first, 0, p->weights.width),
-        .n_rows = p->n_rows * p->n_batches,
-        .ahead = (ptrdiff_t)p->weights.row_bytes,
-        .y = p->y + outputs.first,
-        .y_stride = p->weights.n_rows,
-    };
-    for (int r = 0; r < dots.n_rows; r++) dots.x[r] = (const char *)p->x + r * x_bytes(p, p->weights.width);
-    m->dots(&dots);
-    for (int r = 0; r < dots.n_rows && (p->bias || p->slope || p->residual); r++)
-        for (int i = outputs.first; i < outputs.end; i++) {
-            size_t at = r * dots.y_stride + i;
-            float sum = p->y[at] + (p->bias ? p->bias[i] : 0);
-            if (p->slope && sum < 0) sum *= *p->slope;
-            p->y[at] = sum + (p->residual ? p->residual[at] : 0);
-        }
-}
-
-/* The most that a block of weights covers: several whole taps, or a part of one. */
-typedef struct {
-    int n_taps, depth, n_panels;
-    size_t panel_bytes;
-} blocking;
-
-static blocking blocking_of(const motet_multiplier *m, const motet_gemm *p)
-{
-    int n_in = p->weights.width / p->n_taps, deepest = (int)(DEPTH_BYTES / x_bytes(p, MOTET_BLOCK)) * MOTET_BLOCK;
-    int even_depth = (int)motet_round_up(motet_ceil_div(n_in, motet_ceil_div(n_in, deepest)), MOTET_BLOCK);
-    blocking b = {.depth = MOTET_MIN(n_in, even_depth)};
-    b.n_taps = b.depth < n_in ? 1 : MOTET_MIN(MOTET_MIN(p->n_taps, MOTET_TILE_TAPS), deepest / n_in);
-    b.panel_bytes = motet_round_up((int64_t)x_bytes(p, b.n_taps * b.depth) * m->panel_rows, MOTET_LINE_BYTES);
-    b.n_panels =
-        (int)MOTET_MIN((int64_t)(PACKED_BYTES / b.panel_bytes), motet_ceil_div(p->weights.n_rows, m->panel_rows));
-    b.n_panels = MOTET_MAX(b.n_panels, 1);
-    return b;
-}
-
-size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p)
-{
-    const motet_multiplier *m = multiplier_of(k, p);
-    if (has_few_rows(m, p)) return 0;
-    blocking b = blocking_of(m, p);
-    return b.n_panels * b.panel_bytes;
-}
-
-/* The block of weights at hand, and the rows to multiply by it. */
-typedef struct {
-    motet_span rows, outputs, taps, channels;
-    char *panels;
-    size_t panel_bytes;
-} block;
-
-static void point_at_rows(motet_tile *tile, const motet_gemm *p, const block *b, int first_row)
-{
-    ptrdiff_t row_bytes = tile->ahead / MOTET_TILE_ROWS, skipped = (ptrdiff_t)x_bytes(p, b->channels.first);
-    int batch = first_row / p->n_rows, time = first_row % p->n_rows;
-    for (int r = 0; r < MOTET_TILE_ROWS; r++) {
-        for (int tap = 0; tap < tile->n_taps; tap++) {
-            ptrdiff_t t = time - p->lead + (b->taps.first + tap) * p->dilation;
-            const void **x = &tile->x[tap][r];
-            if (t >= 0 && t < p->n_rows) *x = (const char *)p->x + (batch * p->n_rows + t) * row_bytes + skipped;
-            else if (t >= 0 || !p->history) *x = ZEROS;
-            else *x = (const char *)p->history + ((batch + 1) * p->lead + t) * row_bytes + skipped;
-        }
-        if (r + 1 < tile->n_rows && ++time == p->n_rows) time = 0, batch++;
-    }
-}
-
-static void run_block(const motet_multiplier *m, const motet_gemm *p, const block *b)
-{
-    int n_in = p->weights.width / p->n_taps, column = b->taps.first * n_in + b->channels.first;
-    motet_tile tile = {.n_taps = b->taps.end - b->taps.first,
-                       .depth = b->channels.end - b->channels.first,
-                       .ahead = MOTET_TILE_ROWS * (ptrdiff_t)x_bytes(p, n_in),
-                       .y_stride = p->weights.n_rows};
-    int width = tile.n_taps * tile.depth;
-    char *panel = b->panels;
-    for (int out = b->outputs.first; out < b->outputs.end; out += m->panel_rows, panel += b->panel_bytes) {
-        int count = MOTET_MIN(m->panel_rows, b->outputs.end - out);
-        motet_matrix weights = motet_matrix_part(&p->weights, out, count, column, width);
-        m->pack(panel, &weights);
-    }
-
-    bool is_first = column == 0, is_last = column + width == p->weights.width;
-    tile.start_stride = is_first ? 0 : tile.y_stride;
-    tile.slope = is_last ? p->slope : NULL;
-    for (int row = b->rows.first; row < b->rows.end; row += MOTET_TILE_ROWS) {
-        tile.n_rows = MOTET_MIN(MOTET_TILE_ROWS, b->rows.end - row);
-        point_at_rows(&tile, p, b, row);
-        panel = b->panels;
-        for (int out = b->outputs.first; out < b->outputs.end; out += m->panel_rows, panel += b->panel_bytes) {
-            size_t at = row * tile.y_stride + out;
-            tile.panel = panel;
-            tile.n_columns = MOTET_MIN(m->panel_rows, b->outputs.end - out);
-            tile.y = p->y + at;
-            tile.start = !is_first ? tile.y : p->bias ? p->bias + out : NULL;
-            tile.residual = is_last && p->residual ? p->residual + at : NULL;
-            m->tile(&tile);
-        }
-    }
-}
-
-/* A part of `count` things, in whole units but for the last. */
-static motet_span span_in_units(int count, int unit, int part, int n_parts)
-{
-    motet_span units = motet_span_of(motet_ceil_div(count, unit), part, n_parts);
-    return (motet_span){MOTET_MIN(count, units.first * unit), MOTET_MIN(count, units.end * unit)};
-}
+/* Fetching or packing weights takes about as long as multiplying them by this many rows. */
+enum { FETCHING_IN_ROWS = 24 };
 
 /* The threads form a grid over outputs and rows. Of the grids whose slowest thread ends soonest, this is the widest. */
-static int threads_across(int n_panels, int n_rows, int n_threads)
+static int threads_across(int n_units, int n_rows, int n_threads)
 {
     int best = 1;
     int64_t least = INT64_MAX;
-    for (int across = 1; across <= MOTET_MIN(n_threads, n_panels); across++) {
+    for (int across = 1; across <= MOTET_MIN(n_threads, n_units); across++) {
         int64_t n_tiles = motet_ceil_div(motet_ceil_div(n_rows, MOTET_TILE_ROWS), n_threads / across);
-        int64_t cost = motet_ceil_div(n_panels, across) * (n_tiles * MOTET_TILE_ROWS + PACKING_IN_ROWS);
+        int64_t cost = motet_ceil_div(n_units, across) * (n_tiles * MOTET_TILE_ROWS + FETCHING_IN_ROWS);
         if (cost <= least) least = cost, best = across;
     }
     return best;
 }
 
-static motet_span span_from(int first, int count, int limit)
+motet_gemm_share motet_gemm_share_of(const motet_gemm *p, int unit, int thread, int n_threads)
 {
-    return (motet_span){first, MOTET_MIN(first + count, limit)};
+    int n_rows = p->n_rows * p->n_batches;
+    int across = threads_across((int)motet_ceil_div(p->weights.n_rows, unit), n_rows, n_threads);
+    return (motet_gemm_share){motet_span_in_units(p->weights.n_rows, unit, thread % across, across),
+                              motet_span_in_units(n_rows, MOTET_TILE_ROWS, thread / across, n_threads / across)};
+}
+
+size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p)
+{
+    return motet_is_quantised(p->weights.storage) ? motet_byte_gemm_scratch_bytes(p)
+                                                  : motet_float_gemm_scratch_bytes(&k->floats, p);
 }
 
 void motet_gemm_run(const motet_kernels *k, const motet_gemm *p, void *scratch, int thread, int n_threads)
 {
-    const motet_multiplier *m = multiplier_of(k, p);
-    if (has_few_rows(m, p)) {
-        run_few_rows(m, p, thread, n_threads);
-        return;
-    }
-    int n_rows = p->n_rows * p->n_batches, n_in = p->weights.width / p->n_taps;
-    int across = threads_across((int)motet_ceil_div(p->weights.n_rows, m->panel_rows), n_rows, n_threads);
-    motet_span outputs = span_in_units(p->weights.n_rows, m->panel_rows, thread % across, across);
-    blocking most = blocking_of(m, p);
-    block b = {.rows = span_in_units(n_rows, MOTET_TILE_ROWS, thread / across, n_threads / across),
-               .panels = scratch,
-               .panel_bytes = most.panel_bytes};
-    if (b.rows.first == b.rows.end) return;
-    for (int out = outputs.first; out < outputs.end; out = b.outputs.end) {
-        b.outputs = span_from(out, most.n_panels * m->panel_rows, outputs.end);
-        for (int tap = 0; tap < p->n_taps; tap += most.n_taps) {
-            b.taps = span_from(tap, most.n_taps, p->n_taps);
-            for (int channel = 0; channel < n_in; channel += most.depth) {
-                b.channels = span_from(channel, most.depth, n_in);
-                run_block(m, p, &b);
-            }
-        }
-    }
+    if (motet_is_quantised(p->weights.storage)) motet_byte_gemm_run(&k->bytes, p, scratch, thread, n_threads);
+    else motet_float_gemm_run(&k->floats, p, scratch, thread, n_threads);
 }

@@ -25,17 +25,33 @@ typedef struct {
 
 /* Activations for quantised weights. A block whose values are all below MOTET_LEAST_PEAK is zeros. */
 #define MOTET_LEAST_PEAK 1e-30f
+/* The bits of the float 1.5 * 2^23. A sum of integers that begins there is a float too, with no conversion. */
+enum { MOTET_ORIGIN_BITS = 0x4b400000 };
 typedef struct {
-    float scale;
-    int32_t offset;             /* -128 times the values' sum, for instructions that need 128 added to the weights. */
+    float scale, bias;          /* That float times `scale`, plus `bias`, is the sum times `scale`. */
+    int32_t start;              /* MOTET_ORIGIN_BITS, less what the weights' 128 will add. */
     int8_t values[MOTET_BLOCK]; /* Never -128. */
 } motet_byte_block;
+
+/* `total` is the sum of its values. */
+static inline void motet_describe_block(motet_byte_block *block, float peak, int32_t total)
+{
+    union {
+        float value;
+        uint32_t bits;
+    } scale = {peak / 127};
+    scale.bits &= ~3U; /* So that the bias is exact. */
+    block->scale = scale.value;
+    block->bias = -0x1.8p23f * scale.value;
+    block->start = MOTET_ORIGIN_BITS - 128 * total;
+}
 
 typedef struct {
     const void *data;
     size_t row_bytes; /* From one row to the next. */
     int n_rows, width;
     motet_storage storage;
+    bool is_packed; /* Then its rows have no gaps. */
 } motet_matrix;
 
 static inline bool motet_is_quantised(motet_storage storage)
@@ -57,28 +73,71 @@ static inline const char *motet_matrix_at(const motet_matrix *m, int row, int co
 
 static inline motet_matrix motet_matrix_part(const motet_matrix *m, int row, int n_rows, int column, int width)
 {
-    return (motet_matrix){motet_matrix_at(m, row, column), m->row_bytes, n_rows, width, m->storage};
+    return (motet_matrix){motet_matrix_at(m, row, column), m->row_bytes, n_rows, width, m->storage, false};
 }
+
+/* Packed weights are the same bytes in an order that suits every instruction set. Each 16 rows are a panel; a last few
+ * that fill none stay as they were. For each block, a panel has 16 scales, and words[8 or 4][16]: each four bytes of
+ * Q8_0's values + 128, or of Q4_0's nibbles. Only in odd blocks do the scales come first, which keeps words on lines. */
+enum { MOTET_PANEL_ROWS = 16, MOTET_WORDS_BYTES = 4 * MOTET_PANEL_ROWS, MOTET_SCALES_BYTES = 2 * MOTET_PANEL_ROWS };
+
+static inline size_t motet_panel_bytes(motet_storage storage, size_t n_blocks)
+{
+    return n_blocks * MOTET_PANEL_ROWS * motet_stored_bytes(storage, MOTET_BLOCK);
+}
+
+static inline size_t motet_words_at(motet_storage storage, size_t block)
+{
+    return motet_panel_bytes(storage, block) + block % 2 * MOTET_SCALES_BYTES;
+}
+
+static inline size_t motet_scales_at(motet_storage storage, size_t block)
+{
+    return block % 2 ? motet_panel_bytes(storage, block) : motet_panel_bytes(storage, block + 1) - MOTET_SCALES_BYTES;
+}
+
+/* Gives one row of a panel back as GGUF holds it. */
+void motet_unpack_row(void *row, const void *panel, int lane, motet_storage storage, int n_blocks);
 
 /* ---- Calls ---- */
 
-enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_DOT_ROWS = 16 };
+enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_TILE_PANELS = 4, MOTET_DOT_ROWS = 16 };
 
-/* A few rows times one packed panel of weights: y = PReLU(start + x . panel) + residual. */
+/* Where a tile's sums go: y = PReLU(start + sums) + residual. */
 typedef struct {
-    const void *panel;                               /* n_taps * depth values of each of its rows of weights. */
-    const void *x[MOTET_TILE_TAPS][MOTET_TILE_ROWS]; /* `depth` values each; those past n_rows are read too. */
-    int n_taps, depth, n_rows, n_columns;
-    ptrdiff_t ahead; /* From x to the bytes worth prefetching. */
     float *y;
     const float *start, *slope, *residual; /* Each may be NULL. */
     size_t y_stride, start_stride;         /* The residual's is y's. */
+} motet_ending;
+
+/* A few rows times one panel of float weights. */
+typedef struct {
+    const float *panel;                               /* n_taps * depth values of each of its rows of weights. */
+    const float *x[MOTET_TILE_TAPS][MOTET_TILE_ROWS]; /* `depth` values each; those past n_rows are read too. */
+    int n_taps, depth, n_rows, n_columns;
+    ptrdiff_t ahead; /* From x to the bytes worth prefetching. */
+    motet_ending to;
 } motet_tile;
 
-/* A few rows times weights as they are stored: y[r * y_stride + i] = x[r] . weights[i]. */
+/* A few rows times four panels of quantised weights, which lie apart: memory serves several streams faster than one.
+ * Each block is added to the sums in turn, so cutting the depth into several tiles changes no bit. */
+typedef struct {
+    struct {
+        const char *blocks; /* From an even one. */
+        const char *ahead; /* Worth prefetching: `ahead_bytes` for each block. It need not be valid. */
+        int column, n_columns;
+    } panels[MOTET_TILE_PANELS]; /* Those with no columns are read too. */
+    motet_storage storage;
+    const motet_byte_block *x;
+    size_t x_stride;
+    int n_rows, n_blocks, ahead_bytes;
+    motet_ending to;
+} motet_byte_tile;
+
+/* A few rows times float weights as they are stored: y[r * y_stride + i] = x[r] . weights[i]. */
 typedef struct {
     motet_matrix weights;
-    const void *x[MOTET_DOT_ROWS];
+    const float *x[MOTET_DOT_ROWS];
     int n_rows;
     ptrdiff_t ahead; /* From the weights to the bytes worth prefetching. */
     float *y;
@@ -100,22 +159,30 @@ typedef struct {
     float peak, total;
 } motet_softmax;
 
-/* Products with float weights take rows of floats. Those with quantised ones take rows of motet_byte_block, in one tap.
- */
+/* Multiplies and adds in registers, as fast as can be, and returns how many operations that was. */
+typedef double (*motet_spin_fn)(int n_rounds);
+
 typedef struct {
     int panel_rows; /* The rows of weights in a panel, and so the most columns of a tile. */
     int few_rows;   /* Up to here `dots` beats packing. */
-    /* A panel takes as much room as panel_rows rows of activations, whatever the rows given. */
-    void (*pack)(void *panel, const motet_matrix *weights);
+    /* A panel takes the room of panel_rows rows of floats, whatever the rows given. */
+    void (*pack)(float *panel, const motet_matrix *weights);
     void (*tile)(const motet_tile *tile);
     void (*dots)(const motet_dots *dots);
-    /* Multiplies and adds in registers, as fast as can be, and returns how many operations that was. */
-    double (*spin)(int n_rounds);
-} motet_multiplier;
+    motet_spin_fn spin;
+} motet_float_products;
+
+typedef struct {
+    /* Up to 16 rows; the last fills the panel. It prefetches as many bytes from `ahead`, unless that is NULL. */
+    void (*pack)(void *panel, const motet_matrix *weights, const char *ahead);
+    void (*tile)(const motet_byte_tile *tile);
+    motet_spin_fn spin;
+} motet_byte_products;
 
 typedef struct motet_kernels {
     const char *name;
-    motet_multiplier floats, bytes;
+    motet_float_products floats;
+    motet_byte_products bytes;
 
     /* A value that is not finite makes its block's scale NaN. */
     void (*quantise)(motet_byte_block *y, const float *x, int n_blocks);
@@ -167,4 +234,12 @@ typedef struct {
 static inline motet_span motet_span_of(int64_t count, int thread, int n_threads)
 {
     return (motet_span){(int)(count * thread / n_threads), (int)(count * (thread + 1) / n_threads)};
+}
+
+/* Likewise, in whole units but for the last. */
+static inline motet_span motet_span_in_units(int count, int unit, int thread, int n_threads)
+{
+    motet_span units = motet_span_of((count + unit - 1) / unit, thread, n_threads);
+    return (motet_span){units.first * unit < count ? units.first * unit : count,
+                        units.end * unit < count ? units.end * unit : count};
 }

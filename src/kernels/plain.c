@@ -25,53 +25,25 @@ static float value_at(const motet_matrix *m, int row, int column)
     return value;
 }
 
-static motet_byte_block block_at(const motet_matrix *m, int row, int column)
-{
-    const void *at = motet_matrix_at(m, row, column);
-    const motet_q8_block *q8 = at;
-    const motet_q4_block *q4 = at;
-    motet_byte_block block = {.scale = from_f16(*(const uint16_t *)at)};
-    for (int i = 0; i < MOTET_BLOCK; i++) {
-        if (m->storage == MOTET_AS_Q8_0) block.values[i] = q8->values[i];
-        else block.values[i] = (int8_t)((q4->nibbles[i % 16] >> (i / 16 * 4) & 15) - 8);
-    }
-    return block;
-}
-
-static float block_dot(const motet_byte_block *a, const motet_byte_block *b)
-{
-    int sum = 0;
-    for (int i = 0; i < MOTET_BLOCK; i++) sum += a->values[i] * b->values[i];
-    return (float)sum * a->scale * b->scale;
-}
-
 static void widen(float *y, const motet_matrix *x)
 {
     for (int row = 0; row < x->n_rows; row++)
         for (int i = 0; i < x->width; i++) *y++ = value_at(x, row, i);
 }
 
-/* A plain panel is its rows one after the other, in the form of the activations. */
-static void pack_floats(void *panel, const motet_matrix *weights)
+static void finish(const motet_ending *to, int row, int column, float sum)
 {
-    widen(panel, weights);
+    if (to->slope && sum < 0) sum *= *to->slope;
+    if (to->residual) sum += to->residual[row * to->y_stride + column];
+    to->y[row * to->y_stride + column] = sum;
 }
 
-static void pack_bytes(void *panel, const motet_matrix *weights)
+static float start_of(const motet_ending *to, int row, int column)
 {
-    motet_byte_block *next = panel;
-    for (int row = 0; row < weights->n_rows; row++)
-        for (int i = 0; i < weights->width; i += MOTET_BLOCK) *next++ = block_at(weights, row, i);
+    return to->start ? to->start[row * to->start_stride + column] : 0;
 }
 
-static void finish(const motet_tile *t, int row, int column, float sum)
-{
-    if (t->start) sum += t->start[row * t->start_stride + column];
-    if (t->slope && sum < 0) sum *= *t->slope;
-    if (t->residual) sum += t->residual[row * t->y_stride + column];
-    t->y[row * t->y_stride + column] = sum;
-}
-
+/* A plain panel of floats is its rows, one after the other. */
 static void tile_floats(const motet_tile *t)
 {
     for (int row = 0; row < t->n_rows; row++) {
@@ -79,23 +51,71 @@ static void tile_floats(const motet_tile *t)
         for (int column = 0; column < t->n_columns; column++) {
             float sum = 0;
             for (int tap = 0; tap < t->n_taps; tap++)
-                for (int i = 0; i < t->depth; i++) sum += *weight++ * ((const float *)t->x[tap][row])[i];
-            finish(t, row, column, sum);
+                for (int i = 0; i < t->depth; i++) sum += *weight++ * t->x[tap][row][i];
+            finish(&t->to, row, column, start_of(&t->to, row, column) + sum);
         }
     }
 }
 
-static void tile_bytes(const motet_tile *t)
+/* Where byte `i` of a row's block is in its panel. The first two are its scale. */
+static size_t packed_at(motet_storage storage, size_t lane, size_t block, size_t i)
 {
-    for (int row = 0; row < t->n_rows; row++) {
-        const motet_byte_block *weight = t->panel;
-        for (int column = 0; column < t->n_columns; column++) {
-            float sum = 0;
-            for (int i = 0; i < t->depth / MOTET_BLOCK; i++)
-                sum += block_dot(weight++, (const motet_byte_block *)t->x[0][row] + i);
-            finish(t, row, column, sum);
-        }
+    if (i < 2) return motet_scales_at(storage, block) + 2 * lane + i;
+    return motet_words_at(storage, block) + (i - 2) / 4 * MOTET_WORDS_BYTES + 4 * lane + (i - 2) % 4;
+}
+
+static uint8_t flipped(motet_storage storage, size_t i, uint8_t byte)
+{
+    return storage == MOTET_AS_Q8_0 && i >= 2 ? byte ^ 128 : byte;
+}
+
+static void pack_bytes(void *panel, const motet_matrix *weights, const char *ahead)
+{
+    (void)ahead;
+    motet_storage storage = weights->storage;
+    for (int lane = 0; lane < MOTET_PANEL_ROWS; lane++) {
+        const char *from = motet_matrix_at(weights, lane < weights->n_rows ? lane : weights->n_rows - 1, 0);
+        for (int b = 0; b < weights->width / MOTET_BLOCK; b++)
+            for (size_t i = 0; i < motet_stored_bytes(storage, MOTET_BLOCK); i++)
+                ((uint8_t *)panel)[packed_at(storage, lane, b, i)] = flipped(storage, i, *from++);
     }
+}
+
+static uint8_t *unpack_block(uint8_t *to, const uint8_t *panel, int lane, motet_storage storage, int block)
+{
+    for (size_t i = 0; i < motet_stored_bytes(storage, MOTET_BLOCK); i++)
+        *to++ = flipped(storage, i, panel[packed_at(storage, lane, block, i)]);
+    return to;
+}
+
+void motet_unpack_row(void *row, const void *panel, int lane, motet_storage storage, int n_blocks)
+{
+    for (int b = 0; b < n_blocks; b++) row = unpack_block(row, panel, lane, storage, b);
+}
+
+static float block_product(motet_storage storage, const void *panel, int lane, int block, const motet_byte_block *x)
+{
+    union {
+        motet_q8_block q8;
+        motet_q4_block q4;
+    } w = {{0}};
+    unpack_block((uint8_t *)&w, panel, lane, storage, block);
+    int sum = 0;
+    for (int i = 0; i < MOTET_BLOCK; i++)
+        sum += x->values[i] * (storage == MOTET_AS_Q8_0 ? w.q8.values[i] : (w.q4.nibbles[i % 16] >> (i / 16 * 4) & 15) - 8);
+    return (float)sum * x->scale * from_f16(w.q8.scale);
+}
+
+static void tile_bytes(const motet_byte_tile *t)
+{
+    for (int row = 0; row < t->n_rows; row++)
+        for (int p = 0; p < MOTET_TILE_PANELS; p++)
+            for (int lane = 0; lane < t->panels[p].n_columns; lane++) {
+                float sum = start_of(&t->to, row, t->panels[p].column + lane);
+                for (int b = 0; b < t->n_blocks; b++)
+                    sum += block_product(t->storage, t->panels[p].blocks, lane, b, t->x + row * t->x_stride + b);
+                finish(&t->to, row, t->panels[p].column + lane, sum);
+            }
 }
 
 static void dots_floats(const motet_dots *d)
@@ -104,21 +124,8 @@ static void dots_floats(const motet_dots *d)
         for (int out = 0; out < d->weights.n_rows; out++) {
             double sum = 0;
             for (int i = 0; i < d->weights.width; i++)
-                sum += value_at(&d->weights, out, i) * ((const float *)d->x[row])[i];
+                sum += value_at(&d->weights, out, i) * d->x[row][i];
             d->y[row * d->y_stride + out] = (float)sum;
-        }
-}
-
-static void dots_bytes(const motet_dots *d)
-{
-    for (int row = 0; row < d->n_rows; row++)
-        for (int out = 0; out < d->weights.n_rows; out++) {
-            float sum = 0;
-            for (int i = 0; i < d->weights.width; i += MOTET_BLOCK) {
-                motet_byte_block weights = block_at(&d->weights, out, i);
-                sum += block_dot(&weights, (const motet_byte_block *)d->x[row] + i / MOTET_BLOCK);
-            }
-            d->y[row * d->y_stride + out] = sum;
         }
 }
 
@@ -127,11 +134,12 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
     for (; n_blocks > 0; n_blocks--, y++, x += MOTET_BLOCK) {
         float peak = 0;
         for (int i = 0; i < MOTET_BLOCK; i++) peak = isfinite(x[i]) && !isnan(peak) ? fmaxf(peak, fabsf(x[i])) : NAN;
-        *y = (motet_byte_block){.scale = peak / 127};
-        for (int i = 0; i < MOTET_BLOCK && peak > MOTET_LEAST_PEAK; i++) {
-            y->values[i] = (int8_t)rintf(x[i] * (127 / peak));
-            y->offset -= 128 * y->values[i];
+        int32_t total = 0;
+        for (int i = 0; i < MOTET_BLOCK; i++) {
+            y->values[i] = (int8_t)(peak > MOTET_LEAST_PEAK ? rintf(x[i] * (127 / peak)) : 0);
+            total += y->values[i];
         }
+        motet_describe_block(y, peak, total);
     }
 }
 
@@ -232,8 +240,8 @@ static uint32_t read_streams(const void *data, size_t stream_bytes, int n_stream
 
 void motet_use_plain(motet_kernels *k)
 {
-    k->floats = (motet_multiplier){PANEL_ROWS, 4, pack_floats, tile_floats, dots_floats, spin_floats};
-    k->bytes = (motet_multiplier){PANEL_ROWS, 4, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+    k->floats = (motet_float_products){PANEL_ROWS, 4, widen, tile_floats, dots_floats, spin_floats};
+    k->bytes = (motet_byte_products){pack_bytes, tile_bytes, spin_bytes};
     k->quantise = quantise;
     k->widen = widen;
     k->mix = mix;

@@ -27,8 +27,11 @@ static char *cache_path(const motet_plan *plan, const char *folder, const char *
         motet_free(real);
         motet_free(parent);
     }
-    for (size_t i = 0; i < plan->recipes.count; i++)
-        key = motet_hash_text(key, ggml_type_name(plan->recipes.items[i].type));
+    for (size_t i = 0; i < plan->recipes.count; i++) {
+        const motet_recipe *recipe = &plan->recipes.items[i];
+        key = motet_hash_text(key, ggml_type_name(recipe->type));
+        if (recipe->is_packed) key = motet_hash_text(key, recipe->name);
+    }
     return motet_format("%s/%s-%s-%016" PRIx64 ".gguf", folder, family, ggml_type_name(plan->stages[0].type), key);
 }
 
@@ -86,8 +89,9 @@ static motet_status settle_in_cache(motet_plan *plan, const motet_converter *con
 
 motet_status motet_plan_settle(motet_plan *plan, const motet_converter *converter, motet_error *err)
 {
+    if (!plan->invented && motet_plan_is_in_place(plan)) return MOTET_OK;
+    motet_plan_pack(plan);
     if (plan->invented) return convert_to(plan, converter, NULL, err);
-    if (motet_plan_is_in_place(plan)) return MOTET_OK;
     char *folder = cache_folder();
     motet_status status = folder ? settle_in_cache(plan, converter, folder, err)
                                  : MOTET_FAIL(err, MOTET_IO, "neither MOTET_CACHE nor HOME is set");

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "compute/ops.h"
 #include "weights/gguf_keys.h"
 
 #include <float.h>
@@ -44,10 +45,23 @@ typedef struct {
     const motet_stored *origin; /* Read from, unless the values were made. */
     const float *made;
     enum ggml_type type; /* GGML_TYPE_COUNT to check only. */
+    const motet_kernels *packer; /* NULL to leave the rows in their order. */
     int64_t width, first_row, n_rows;
     atomic_int status;
     motet_error error;
 } transfer;
+
+/* From the start of a panel. The rows' floats are spent by now, so their place serves. */
+static void pack_rows(const transfer *t, int64_t row, int64_t n_rows)
+{
+    size_t row_bytes = ggml_row_size(t->type, t->width);
+    for (int64_t end = row + n_rows; t->packer && row + MOTET_PANEL_ROWS <= end; row += MOTET_PANEL_ROWS) {
+        char *rows = t->encoded + row * row_bytes;
+        motet_matrix from = {rows, row_bytes, MOTET_PANEL_ROWS, (int)t->width, motet_storage_of(t->type), false};
+        t->packer->bytes.pack(t->scratch + row * t->width, &from, NULL);
+        memcpy(rows, t->scratch + row * t->width, MOTET_PANEL_ROWS * row_bytes);
+    }
+}
 
 static motet_status transfer_rows(const transfer *t, int64_t row, int64_t n_rows, motet_error *err)
 {
@@ -70,18 +84,19 @@ static motet_status transfer_rows(const transfer *t, int64_t row, int64_t n_rows
 
     char *encoded = t->encoded + row * ggml_row_size(t->type, t->width);
     if (t->origin && !t->made && t->origin->type == t->type) /* Quantising again would lose more. */
-        return motet_file_read(t->origin->file, t->origin->offset + ggml_row_size(t->type, at), encoded,
-                               ggml_row_size(t->type, count), err);
-    ggml_quantize_chunk(t->type, values, encoded, 0, n_rows, t->width, NULL);
+        MOTET_TRY(motet_file_read(t->origin->file, t->origin->offset + ggml_row_size(t->type, at), encoded,
+                               ggml_row_size(t->type, count), err));
+    else ggml_quantize_chunk(t->type, values, encoded, 0, n_rows, t->width, NULL);
+    pack_rows(t, row, n_rows);
     return MOTET_OK;
 }
 
 static void transfer_share(void *user, int thread, int n_threads)
 {
     transfer *t = user;
-    int64_t first = t->n_rows * thread / n_threads, end = t->n_rows * (thread + 1) / n_threads;
+    motet_span rows = motet_span_in_units((int)t->n_rows, MOTET_PANEL_ROWS, thread, n_threads);
     motet_error error;
-    motet_status status = end > first ? transfer_rows(t, first, end - first, &error) : MOTET_OK;
+    motet_status status = rows.end > rows.first ? transfer_rows(t, rows.first, rows.end - rows.first, &error) : MOTET_OK;
     int none = MOTET_OK;
     if (status != MOTET_OK && atomic_compare_exchange_strong(&t->status, &none, status)) t->error = error;
 }
@@ -92,7 +107,7 @@ static motet_status transfer_all(transfer *t, int64_t n_rows, motet_file *file, 
     for (t->first_row = 0; t->first_row < n_rows; t->first_row += t->n_rows) {
         if (c->report && !c->report(c->user, t->what, t->n_done, t->n_total))
             return MOTET_FAIL(err, MOTET_CANCELLED, "cancelled");
-        t->n_rows = MOTET_MIN(n_rows - t->first_row, CHUNK_VALUES / t->width);
+        t->n_rows = MOTET_MIN(n_rows - t->first_row, CHUNK_VALUES / t->width / MOTET_PANEL_ROWS * MOTET_PANEL_ROWS);
         t->status = MOTET_OK;
         MOTET_TRY(motet_device_parallel(c->cpu, transfer_share, t, err));
         if (t->status != MOTET_OK) return MOTET_FAIL(err, (motet_status)t->status, "%s", t->error.message);
@@ -141,19 +156,26 @@ motet_status motet_plan_check(const motet_plan *plan, const motet_converter *con
     return transfer_end(&t, status);
 }
 
-/* Values that keep activations near 1, which is all that timing needs. A few rows are made, and written many times. */
+/* Values that keep activations near 1, which is all that timing needs. */
+static void invent_rows(transfer *t, const motet_recipe *recipe, int64_t n_rows, uint64_t seed)
+{
+    motet_random_normals((motet_draw){.seed = seed}, t->scratch, n_rows * recipe->width);
+    for (int64_t i = 0; i < n_rows * recipe->width; i++)
+        t->scratch[i] = recipe->n_rows > 1 ? t->scratch[i] / sqrtf((float)recipe->width) : 0.5F + 0.05F * t->scratch[i];
+    ggml_quantize_chunk(recipe->type, t->scratch, t->encoded, 0, n_rows, recipe->width, NULL);
+    pack_rows(t, 0, n_rows);
+}
+
+/* A few rows are made, and written many times. */
 static motet_status write_invented(transfer *t, const motet_recipe *recipe, motet_file *file, uint64_t offset,
                                    motet_error *err)
 {
-    int64_t n_made = MOTET_MIN(recipe->n_rows, 61);
-    motet_random_normals((motet_draw){.seed = offset}, t->scratch, n_made * recipe->width);
-    for (int64_t i = 0; i < n_made * recipe->width; i++)
-        t->scratch[i] = recipe->n_rows > 1 ? t->scratch[i] / sqrtf((float)recipe->width) : 0.5F + 0.05F * t->scratch[i];
-    ggml_quantize_chunk(recipe->type, t->scratch, t->encoded, 0, n_made, recipe->width, NULL);
     size_t row_bytes = ggml_row_size(recipe->type, recipe->width);
-    for (int64_t row = 0; row < recipe->n_rows; row += n_made)
-        MOTET_TRY(motet_file_write(file, offset + row * row_bytes, t->encoded,
-                                   MOTET_MIN(n_made, recipe->n_rows - row) * row_bytes, err));
+    for (int64_t row = 0, n_made = 0; row < recipe->n_rows; row += n_made) {
+        int64_t count = MOTET_MIN(recipe->n_rows - row, 3 * MOTET_PANEL_ROWS);
+        if (count != n_made) invent_rows(t, recipe, n_made = count, offset);
+        MOTET_TRY(motet_file_write(file, offset + row * row_bytes, t->encoded, n_made * row_bytes, err));
+    }
     return MOTET_OK;
 }
 
@@ -165,14 +187,23 @@ static motet_status write_tensor(transfer *t, const motet_recipe *recipe, motet_
     if (recipe->make) status = made ? recipe->make(recipe, t->converter->cpu, made, err) : MOTET_OUT_OF_MEMORY(err);
     t->origin = recipe->inputs[0];
     t->made = made;
-    t->type = recipe->type;
-    t->width = recipe->width;
     if (status == MOTET_OK) status = transfer_all(t, recipe->n_rows, file, offset, err);
     motet_free(made);
     /* If a computed tensor is not finite, name the input that made it so. */
     for (int i = 0; status == MOTET_BAD_MODEL && recipe->make && i < recipe->n_inputs; i++)
         MOTET_TRY(check_tensor(t, recipe->inputs[i], err));
     return status;
+}
+
+/* Tensors begin on cache lines. ggml takes an alignment only from a header that it reads. */
+static struct gguf_context *new_header(void)
+{
+    char bytes[2 * MOTET_LINE_BYTES] = {0};
+    struct gguf_context *first = gguf_init_empty();
+    gguf_set_val_u32(first, GGUF_KEY_GENERAL_ALIGNMENT, MOTET_LINE_BYTES);
+    gguf_get_meta_data(first, bytes);
+    gguf_free(first);
+    return gguf_init_from_buffer(bytes, sizeof bytes, (struct gguf_init_params){.no_alloc = true});
 }
 
 static motet_status describe(const motet_plan *plan, const char *family, struct gguf_context *gguf, motet_error *err)
@@ -182,7 +213,7 @@ static motet_status describe(const motet_plan *plan, const char *family, struct 
     /* llama.cpp's files keep their config and tokenizer in keys, so those come along. */
     if (source->format == MOTET_FORMAT_LLAMA_CPP || source->format == MOTET_FORMAT_MOTET) {
         gguf_set_kv(gguf, source->gguf);
-        gguf_remove_key(gguf, GGUF_KEY_GENERAL_ALIGNMENT);
+        gguf_set_val_u32(gguf, GGUF_KEY_GENERAL_ALIGNMENT, MOTET_LINE_BYTES);
         gguf_remove_key(gguf, "general.file_type");
     }
     if (source->format == MOTET_FORMAT_LLAMA_CPP)
@@ -203,6 +234,7 @@ static motet_status describe(const motet_plan *plan, const char *family, struct 
         if (recipe->width > CHUNK_VALUES / 64)
             return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s: rows of %s pass the limit of %d values", source->path,
                               recipe->name, CHUNK_VALUES / 64);
+        if (recipe->is_packed) gguf_set_val_bool(gguf, "motet.is_packed", true);
         size_t n_bytes = motet_recipe_bytes(recipe);
         tensor header = {.type = recipe->type, .ne = {recipe->width, recipe->n_rows, 1, 1}};
         memcpy(header.nb, (size_t[]){ggml_type_size(recipe->type), n_bytes / recipe->n_rows, n_bytes, n_bytes},
@@ -217,7 +249,7 @@ static motet_status write_header(const motet_plan *plan, const struct gguf_conte
 {
     *n_bytes = gguf_get_meta_size(gguf);
     int64_t last = gguf_get_n_tensors(gguf) - 1;
-    uint64_t end = *n_bytes + gguf_get_tensor_offset(gguf, last) + GGML_PAD(gguf_get_tensor_size(gguf, last), 32);
+    uint64_t end = *n_bytes + gguf_get_tensor_offset(gguf, last) + GGML_PAD(gguf_get_tensor_size(gguf, last), MOTET_LINE_BYTES);
     /* An invented model has holes where a stage is left out. */
     MOTET_TRY(plan->invented ? motet_file_write(file, end, "", 1, err) : motet_file_reserve(file, end, err));
     void *header = motet_alloc(*n_bytes, 1);
@@ -236,12 +268,15 @@ motet_status motet_plan_write(const motet_plan *plan, const motet_converter *con
     for (size_t i = 0; i < plan->recipes.count; i++) t.n_total += (double)(recipes[i].width * recipes[i].n_rows);
     uint64_t stamp = motet_source_stamp(plan->source);
     size_t data_offset = 0;
-    struct gguf_context *gguf = gguf_init_empty();
-    motet_status status = describe(plan, converter->family, gguf, err);
+    struct gguf_context *gguf = new_header();
+    motet_status status = gguf ? describe(plan, converter->family, gguf, err) : MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK) status = write_header(plan, gguf, file, &data_offset, err);
     if (status == MOTET_OK) status = transfer_begin(&t, err);
     for (size_t i = 0; i < plan->recipes.count && status == MOTET_OK; i++) {
         uint64_t offset = data_offset + gguf_get_tensor_offset(gguf, (int64_t)i);
+        t.type = recipes[i].type;
+        t.width = recipes[i].width;
+        t.packer = recipes[i].is_packed ? recipes[i].stage->device->kernels : NULL;
         if (!plan->invented) status = write_tensor(&t, &recipes[i], file, offset, err);
         else if (recipes[i].stage->device) status = write_invented(&t, &recipes[i], file, offset, err);
     }

@@ -1,11 +1,16 @@
 #include "weights/plan.h"
 
+#include "compute/ops.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+
+/* Ends the name of a packed tensor, with the packing's version. */
+static const char PACKED[] = ".p1";
 
 void motet_plan_fail(motet_plan *plan, motet_status status, const char *format, ...)
 {
@@ -163,7 +168,7 @@ static motet_recipe *declare(motet_plan *plan, motet_recipe wanted, const char *
     if (plan->status != MOTET_OK) return &plan->spare;
     motet_recipe *recipe = &plan->recipes.items[plan->recipes.count - 1];
     int length = snprintf(recipe->name, sizeof recipe->name, "%s%s", plan->our_scope, name);
-    GGML_ASSERT(length < GGML_MAX_NAME);
+    GGML_ASSERT(length + sizeof PACKED <= GGML_MAX_NAME);
     recipe->stage = plan->stage;
     const int64_t shape[] = {recipe->n_rows, recipe->width, 1};
     if (is_ours(plan)) {
@@ -259,6 +264,15 @@ bool motet_plan_is_in_place(const motet_plan *plan)
         if (recipe->make || !is_ready(recipe, recipe->inputs[0])) return false;
     }
     return plan->source->gguf && plan->source->files.count == 1;
+}
+
+void motet_plan_pack(motet_plan *plan)
+{
+    for (motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++) {
+        const motet_device *device = r->stage->device;
+        r->is_packed = r->tensor && device && device->kernels && motet_is_quantised(motet_storage_of(r->type));
+        if (r->is_packed) memcpy(r->name + strlen(r->name), PACKED, sizeof PACKED);
+    }
 }
 
 bool motet_plan_switch(motet_plan *plan, motet_source *converted)

@@ -90,12 +90,34 @@ static float *multiplied(const motet_kernels *k, motet_gemm p, int n_threads)
     return p.y;
 }
 
+/* Neither packing nor the other rows change a bit. */
+static void check_packed(motet_gemm p, const float *want)
+{
+    const motet_matrix loose = p.weights;
+    size_t row_bytes = motet_stored_bytes(loose.storage, loose.width), y_bytes = loose.n_rows * sizeof *want;
+    char *packed = guarded(loose.n_rows * row_bytes), *unpacked = guarded(row_bytes);
+    for (int row = 0; row < loose.n_rows; row++) {
+        int lane = row % MOTET_PANEL_ROWS;
+        bool is_in_panel = row - lane + MOTET_PANEL_ROWS <= loose.n_rows;
+        motet_matrix rows = motet_matrix_part(&loose, row, MOTET_PANEL_ROWS, 0, loose.width);
+        if (!is_in_panel) memcpy(packed + row * row_bytes, rows.data, row_bytes);
+        if (!is_in_panel) continue;
+        if (lane == 0) plain->bytes.pack(packed + row * row_bytes, &rows, NULL);
+        motet_unpack_row(unpacked, packed + (row - lane) * row_bytes, lane, loose.storage, loose.width / MOTET_BLOCK);
+        assert_memory_equal(unpacked, rows.data, row_bytes);
+    }
+    p.weights = (motet_matrix){packed, row_bytes, loose.n_rows, loose.width, loose.storage, true};
+    assert_memory_equal(multiplied(tuned, p, THREAD_COUNTS[between(0, 3)]), want, y_bytes * p.n_rows * p.n_batches);
+    p.n_rows = p.n_batches = 1;
+    assert_memory_equal(multiplied(tuned, p, 1), want, y_bytes);
+}
+
 static void check_product(motet_storage storage, int n_in, int n_out, int n_rows, int n_taps)
 {
     int width = n_taps * n_in, stride = width + between(0, 1) * MOTET_BLOCK;
     motet_gemm p = {.n_rows = n_rows, .n_taps = n_taps, .n_batches = between(1, 2)};
     p.weights = (motet_matrix){drawn(storage, (n_out - 1) * stride + width), motet_stored_bytes(storage, stride), n_out,
-                               width, storage};
+                               width, storage, false};
     int count = n_out * n_rows * p.n_batches;
     p.dilation = between(1, 5);
     p.lead = between(0, (n_taps - 1) * p.dilation);
@@ -108,6 +130,7 @@ static void check_product(motet_storage storage, int n_in, int n_out, int n_rows
     /* Against the size of a typical sum, since the few sums of a small case may all be near 0. */
     for (int i = 0; i < count; i++) assert_true(fabsf(alone[i] - want[i]) <= 8 * ROUNDING * sqrt(width));
     assert_memory_equal(multiplied(tuned, p, THREAD_COUNTS[between(0, 3)]), alone, count * sizeof(float));
+    if (motet_is_quantised(storage)) check_packed(p, alone);
     release_guarded();
 }
 
@@ -127,6 +150,8 @@ static void products_match_across_blocks(void **state)
     (void)state;
     for (motet_storage storage = MOTET_AS_F32; storage <= MOTET_AS_Q4_0; storage++)
         check_product(storage, motet_is_quantised(storage) ? 103 * MOTET_BLOCK : 1021, 331, 19, 1);
+    check_product(MOTET_AS_Q8_0, 19 * MOTET_BLOCK, 150, 2, 1);
+    check_product(MOTET_AS_Q4_0, MOTET_BLOCK, 40, 800, 1);
 }
 
 static void convolutions_match(void **state)
@@ -151,7 +176,7 @@ static void extreme_bytes_multiply_exactly(void **state)
         x[i / MOTET_BLOCK][i % MOTET_BLOCK] = i / MOTET_BLOCK % 2 ? 127 : -127;
     motet_byte_block blocks[N_ROWS];
     for (int row = 0; row < N_ROWS; row++) tuned->quantise(blocks + row, x[row], 1);
-    motet_gemm p = {{weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0}, blocks, .n_batches = 1, .n_taps = 1};
+    motet_gemm p = {{weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0, false}, blocks, .n_batches = 1, .n_taps = 1};
     for (p.n_rows = 2; p.n_rows <= N_ROWS; p.n_rows += N_ROWS - 2) {
         float *y = multiplied(tuned, p, 1);
         for (int i = 0; i < 2 * p.n_rows; i++)
@@ -184,7 +209,7 @@ static void what_is_not_finite_stays_so(void **state)
         x[i / 2] = i % 3 ? NAN : INFINITY;
         motet_byte_block blocks[24];
         tuned->quantise(blocks, x, n_rows);
-        motet_gemm p = {.weights = {drawn(storage, MOTET_BLOCK), 0, 1, MOTET_BLOCK, storage},
+        motet_gemm p = {.weights = {drawn(storage, MOTET_BLOCK), 0, 1, MOTET_BLOCK, storage, false},
                         .x = i % 2 ? (void *)x : blocks,
                         .n_rows = n_rows,
                         .n_batches = 1,
@@ -313,7 +338,7 @@ static void the_read_probe_reads_every_word(void **state)
 /* In place of the kernels, these count the multiplications asked for. */
 static double work;
 
-static void count_pack(void *panel, const motet_matrix *weights)
+static void count_pack(float *panel, const motet_matrix *weights)
 {
     (void)panel, (void)weights;
 }
@@ -347,7 +372,7 @@ static void threads_get_even_shares(void **state)
     for (size_t i = 0; i < MOTET_COUNT(counts); i++) {
         float *values = guarded(sizeof(float) * WIDTH * N_ROWS * 2);
         motet_gemm p = {
-            {values, 4, WIDTH, 1, MOTET_AS_F32}, values, .n_rows = N_ROWS, .n_batches = 2, .n_taps = 1, .y = values};
+            {values, 4, WIDTH, 1, MOTET_AS_F32, false}, values, .n_rows = N_ROWS, .n_batches = 2, .n_taps = 1, .y = values};
         assert_true(evenness(&p, NULL, counts[i]) > 0.9);
         motet_attention a = {.head_dim = 1, .n_heads = 24, .n_kv_heads = 24, .n_rows = N_ROWS, .n_batches = 2};
         a.q = a.k = a.v = (motet_heads){.data = a.y = values};

@@ -1,197 +1,125 @@
-/* Products with Q8_0 or Q4_0 weights. A vector holds LANES / 8 blocks, and each lane sums four products of bytes.
+/* Products with Q8_0 or Q4_0 weights. A lane holds a row of a panel, and sums four products of bytes at a time.
  * Besides its floats, the instruction set supplies the functions that x86/avx2.c describes. */
 #pragma once
 
 #include "kernels/vector/shared.h"
 
+#include <string.h>
+
+typedef uint8_t byte_vec __attribute__((vector_size(sizeof(vec))));
+
 enum {
-    STREAMED_ROWS = 2, /* Up to here the weights are multiplied as they lie. */
-    BLOCK_LANES = MOTET_BLOCK / 4,
-    VECTOR_BLOCKS = LANES / BLOCK_LANES,
-    BYTE_PANEL_ROWS = BYTE_TILE_VECTORS * LANES
+    BLOCK_WORDS = MOTET_BLOCK / 4,
+    PANEL_VECTORS = MOTET_PANEL_ROWS / LANES,
+    ROW_VECTORS = MOTET_TILE_PANELS * PANEL_VECTORS
 };
 
-/* One block of each row of a panel, with a row in each lane. */
-typedef struct {
-    ivec fours[BLOCK_LANES][BYTE_TILE_VECTORS];
-    vec scales[BYTE_TILE_VECTORS];
-} panel_block;
-
-/* Some blocks from each of LANES rows of weights, transposed so that a lane holds a row. */
-typedef struct {
-    vec fours[LANES], scales[VECTOR_BLOCKS];
-} byte_square;
-
-INLINE void load_square(motet_storage storage, byte_square *s, const char *rows[LANES], size_t block, int n_blocks)
+/* One block of LANES rows. */
+INLINE void pack_block(motet_storage storage, char *panel, int lane, const char **rows, size_t block)
 {
-    size_t block_bytes = motet_stored_bytes(storage, MOTET_BLOCK);
-    EACH (r, LANES) s->fours[r] = (vec)weight_bytes(storage, rows[r] + block * block_bytes, n_blocks);
-    vec_transpose(s->fours);
-    EACH (b, n_blocks) {
-        uint16_t scales[LANES];
-        EACH (r, LANES) scales[r] = *(const uint16_t *)(rows[r] + (block + b) * block_bytes);
-        s->scales[b] = vec_load_16(scales, LANES, MOTET_AS_F16);
-    }
-}
-
-/* ---- Many rows: panels and tiles ---- */
-
-INLINE void pack_square(motet_storage storage, panel_block *panel, int v, const char **rows, size_t block, int n_blocks)
-{
-    byte_square s;
-    load_square(storage, &s, rows, block, n_blocks);
-    EACH (b, n_blocks) {
-        panel[block + b].scales[v] = s.scales[b];
-        EACH (i, BLOCK_LANES) panel[block + b].fours[i][v] = (ivec)s.fours[b * BLOCK_LANES + i];
-    }
-}
-
-INLINE void pack_bytes_as(motet_storage storage, panel_block *panel, const motet_matrix *weights)
-{
-    size_t n_blocks = weights->width / MOTET_BLOCK, block_bytes = motet_stored_bytes(storage, MOTET_BLOCK);
-    ptrdiff_t ahead = LANES * (ptrdiff_t)weights->row_bytes;
-    for (int v = 0; v * LANES < weights->n_rows; v++) {
-        const char *rows[LANES];
-        find_rows(rows, weights, v * LANES);
-        size_t b = 0;
-        for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS) {
-            EACH (r, LANES) prefetch(rows[r] + b * block_bytes, ahead);
-            pack_square(storage, panel, v, rows, b, VECTOR_BLOCKS);
+    size_t at = block * motet_stored_bytes(storage, MOTET_BLOCK);
+    char *scales = panel + motet_scales_at(storage, block) + 2 * lane;
+    char *words = panel + motet_words_at(storage, block) + 4 * lane;
+    EACH (r, LANES) memcpy(scales + 2 * r, rows[r] + at, 2);
+    int n_halves = storage == MOTET_AS_Q8_0 ? 2 : 1;
+    EACH (half, n_halves) {
+        vec four[4];
+        EACH (r, 4) four[r] = load_quarters(rows + r, at + 2 + 16 * half);
+        vec_transpose_fours(four);
+        EACH (i, 4) {
+            byte_vec bytes = (byte_vec)four[i] ^ (uint8_t)(storage == MOTET_AS_Q8_0 ? 128 : 0);
+            memcpy(words + (4 * half + i) * MOTET_WORDS_BYTES, &bytes, sizeof bytes);
         }
-        if (b < n_blocks) pack_square(storage, panel, v, rows, b, 1);
     }
 }
 
-static void pack_bytes(void *panel, const motet_matrix *weights)
+INLINE void pack_bytes_as(motet_storage storage, char *panel, const motet_matrix *weights, const char *ahead)
 {
-    if (weights->storage == MOTET_AS_Q8_0) pack_bytes_as(MOTET_AS_Q8_0, panel, weights);
-    else pack_bytes_as(MOTET_AS_Q4_0, panel, weights);
+    const char *rows[MOTET_PANEL_ROWS];
+    EACH (v, PANEL_VECTORS) find_rows(rows + v * LANES, weights, v * LANES);
+    for (size_t b = 0, n_blocks = weights->width / MOTET_BLOCK; b < n_blocks; b++) {
+        for (size_t line = 0; ahead && line < motet_panel_bytes(storage, 1); line += MOTET_LINE_BYTES)
+            prefetch(ahead, (ptrdiff_t)(motet_panel_bytes(storage, b) + line));
+        EACH (v, PANEL_VECTORS) pack_block(storage, panel, v * LANES, rows + v * LANES, b);
+    }
 }
 
-INLINE void tile_block(vec sums[][TILE_VECTORS], int n_vectors, const panel_block *panel, const motet_byte_block **x,
-                       size_t b)
+static void pack_bytes(void *panel, const motet_matrix *weights, const char *ahead)
 {
+    if (weights->storage == MOTET_AS_Q8_0) pack_bytes_as(MOTET_AS_Q8_0, panel, weights, ahead);
+    else pack_bytes_as(MOTET_AS_Q4_0, panel, weights, ahead);
+}
+
+/* One block, for BYTE_TILE_VECTORS vectors from `first`. The whole sums fill the registers, so the scaled ones wait in
+ * memory. */
+INLINE void add_block(motet_storage storage, vec sums[][ROW_VECTORS], int first, const char *const *panels,
+                      const motet_byte_block *const *x, size_t b, int n_rows)
+{
+    const char *w[BYTE_TILE_VECTORS];
     ivec whole[MOTET_TILE_ROWS][BYTE_TILE_VECTORS];
-    EACH (r, MOTET_TILE_ROWS)
-        EACH (v, n_vectors) whole[r][v] = block_start(&x[r][b]);
-    EACH (i, BLOCK_LANES)
-        EACH (r, MOTET_TILE_ROWS) {
-            ivec four = all_fours(x[r][b].values + 4 * i);
-            EACH (v, n_vectors) {
-                whole[r][v] = add_products(whole[r][v], panel->fours[i][v], four);
+    EACH (v, BYTE_TILE_VECTORS)
+        w[v] = panels[(first + v) / PANEL_VECTORS] + motet_words_at(storage, b) + (first + v) % PANEL_VECTORS * sizeof(vec);
+    EACH (r, n_rows)
+        EACH (v, BYTE_TILE_VECTORS) whole[r][v] = block_start(storage, x[r]);
+    EACH (i, BLOCK_WORDS) {
+        ivec words[BYTE_TILE_VECTORS];
+        EACH (v, BYTE_TILE_VECTORS) {
+            const char *at = w[v] + (storage == MOTET_AS_Q8_0 ? i : i % 4) * MOTET_WORDS_BYTES;
+            if (storage == MOTET_AS_Q4_0 && i >= 4) OPAQUE_POINTER(at); /* Loading again saves a register. */
+            words[v] = weight_words(storage, at, i >= 4);
+        }
+        EACH (r, n_rows) {
+            ivec four = all_fours(x[r]->values + 4 * i);
+            EACH (v, BYTE_TILE_VECTORS) {
+                whole[r][v] = add_products(storage, whole[r][v], words[v], four);
                 OPAQUE(whole[r][v]); /* Or the compiler reorders the sums, and runs out of registers. */
             }
         }
-    EACH (r, MOTET_TILE_ROWS)
-        EACH (v, n_vectors) sums[r][v] = vec_fma(to_floats(whole[r][v]), panel->scales[v] * x[r][b].scale, sums[r][v]);
+    }
+    EACH (v, BYTE_TILE_VECTORS) {
+        const uint16_t *at = (const void *)(panels[(first + v) / PANEL_VECTORS] + motet_scales_at(storage, b));
+        vec scales = weight_scales(storage, at + (first + v) % PANEL_VECTORS * LANES);
+        EACH (r, n_rows) sums[r][first + v] = vec_fma(scaled(storage, whole[r][v], x[r]), scales, sums[r][first + v]);
+    }
 }
 
-INLINE void tile_bytes_of(const motet_tile *t, int n_vectors)
+INLINE void add_blocks(motet_storage storage, vec sums[][ROW_VECTORS], const motet_byte_tile *t, int n_rows)
 {
-    vec sums[MOTET_TILE_ROWS][TILE_VECTORS];
-    EACH (r, MOTET_TILE_ROWS)
-        EACH (v, n_vectors) sums[r][v] = vec_all(0);
-    prefetch_ends(t);
-    const panel_block *panel = t->panel;
+    const char *panels[MOTET_TILE_PANELS];
     const motet_byte_block *x[MOTET_TILE_ROWS];
-    EACH (r, MOTET_TILE_ROWS) x[r] = t->x[0][r];
-    for (size_t b = 0; b < (size_t)t->depth / MOTET_BLOCK; b++) tile_block(sums, n_vectors, panel + b, x, b);
-    finish_tile(t, sums, n_vectors);
-}
-
-static void tile_bytes(const motet_tile *t)
-{
-    if (t->n_columns > LANES) tile_bytes_of(t, BYTE_TILE_VECTORS);
-    else tile_bytes_of(t, 1);
-}
-
-/* ---- One or two rows: a lane holds a part of a block, and is scaled on its own ---- */
-
-INLINE void stream_blocks(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d,
-                          const dot_pass *p, size_t b, int n_blocks)
-{
-    size_t at = b * motet_stored_bytes(storage, MOTET_BLOCK);
-    prefetch_pass(p, at);
-    activations x[STREAMED_ROWS];
-    EACH (r, n_rows) x[r] = load_activations((const motet_byte_block *)d->x[p->first_row + r] + b, n_blocks);
-    EACH (s, STREAMS) {
-        ivec weights = weight_bytes(storage, p->weights[s] + at, n_blocks);
-        vec scales = weight_scales(storage, p->weights[s] + at, n_blocks);
+    EACH (p, MOTET_TILE_PANELS) panels[p] = t->panels[p].blocks;
+    EACH (r, n_rows) x[r] = t->x + r * t->x_stride;
+    ptrdiff_t next_rows = (ptrdiff_t)(n_rows * t->x_stride * sizeof *t->x), fetched = 0, due = 0;
+    for (size_t b = 0; b < (size_t)t->n_blocks; b++) {
+        for (due += t->ahead_bytes; fetched < due; fetched += MOTET_LINE_BYTES)
+            EACH (p, MOTET_TILE_PANELS) prefetch(t->panels[p].ahead, fetched);
+        for (int first = 0; first < ROW_VECTORS; first += BYTE_TILE_VECTORS)
+            add_block(storage, sums, first, panels, x, b, n_rows);
         EACH (r, n_rows) {
-            vec products = to_floats(add_products(x[r].start, weights, x[r].values));
-            sums[r][s] = vec_fma(products, scales * x[r].scales, sums[r][s]);
+            if (n_rows == MOTET_TILE_ROWS) prefetch(x[r], next_rows);
+            x[r]++;
+            OPAQUE_POINTER(x[r]); /* Or the compiler works each out afresh. */
         }
     }
 }
 
-INLINE void stream_bytes_as(motet_storage storage, const motet_dots *d, const dot_pass *p, int n_rows)
+static void tile_bytes(const motet_byte_tile *t)
 {
-    vec sums[STREAMED_ROWS][STREAMS];
-    EACH (r, n_rows)
-        EACH (s, STREAMS) sums[r][s] = vec_all(0);
-    size_t n_blocks = d->weights.width / MOTET_BLOCK, b = 0;
-    for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS)
-        stream_blocks(storage, sums, n_rows, d, p, b, VECTOR_BLOCKS);
-    if (b < n_blocks) stream_blocks(storage, sums, n_rows, d, p, b, 1);
-    finish_pass(d, p, sums, n_rows);
-}
-
-static void stream_bytes(const motet_dots *d, const dot_pass *p, int n_rows)
-{
-    if (d->weights.storage == MOTET_AS_Q8_0) FOR_CONSTANT(n_rows, STREAMED_ROWS, stream_bytes_as, MOTET_AS_Q8_0, d, p);
-    else FOR_CONSTANT(n_rows, STREAMED_ROWS, stream_bytes_as, MOTET_AS_Q4_0, d, p);
-}
-
-/* ---- A few rows: as for many, but a square never leaves the registers ---- */
-
-INLINE void dot_square(motet_storage storage, vec *sums, const motet_dots *d, const char **rows, size_t block,
-                       int n_blocks)
-{
-    byte_square s;
-    load_square(storage, &s, rows, block, n_blocks);
-    for (int r = 0; r < d->n_rows; r++) {
-        vec sum = sums[r];
-        EACH (b, n_blocks) {
-            const motet_byte_block *x = (const motet_byte_block *)d->x[r] + block + b;
-            ivec whole = block_start(x);
-            EACH (i, BLOCK_LANES) {
-                whole = add_products(whole, (ivec)s.fours[b * BLOCK_LANES + i], all_fours(x->values + 4 * i));
-                OPAQUE(whole);
-            }
-            sum = vec_fma(to_floats(whole), s.scales[b] * x->scale, sum);
-        }
-        sums[r] = sum;
+    vec sums[MOTET_TILE_ROWS][ROW_VECTORS];
+    int columns[ROW_VECTORS], counts[ROW_VECTORS];
+    motet_ending to = t->to;
+    EACH (v, ROW_VECTORS) {
+        columns[v] = t->panels[v / PANEL_VECTORS].column + v % PANEL_VECTORS * LANES;
+        counts[v] = t->panels[v / PANEL_VECTORS].n_columns - v % PANEL_VECTORS * LANES;
+        if (v % PANEL_VECTORS == 0) prefetch_ending(&to, t->n_rows, columns[v]);
+        for (int r = 0; r < t->n_rows; r++)
+            sums[r][v] = to.start && counts[v] > 0 ? vec_load(to.start + r * to.start_stride + columns[v], counts[v]) : vec_all(0);
     }
-}
-
-/* While LANES rows are read side by side, the next LANES are prefetched from end to end. */
-INLINE void dot_squares_as(motet_storage storage, const motet_dots *d)
-{
-    const motet_matrix *weights = &d->weights;
-    size_t n_blocks = weights->width / MOTET_BLOCK, step = LANES * motet_stored_bytes(storage, MOTET_BLOCK);
-    int n_lines = (int)motet_ceil_div((int64_t)step * VECTOR_BLOCKS, MOTET_LINE_BYTES);
-    for (int first = 0; first < weights->n_rows; first += LANES) {
-        const char *rows[LANES];
-        find_rows(rows, weights, first);
-        vec sums[MOTET_DOT_ROWS];
-        for (int r = 0; r < d->n_rows; r++) sums[r] = vec_all(0);
-        size_t b = 0;
-        for (; b + VECTOR_BLOCKS <= n_blocks; b += VECTOR_BLOCKS) {
-            ptrdiff_t ahead = (ptrdiff_t)(LANES * weights->row_bytes + b * step);
-            EACH (i, n_lines) prefetch(rows[0], ahead + i * MOTET_LINE_BYTES);
-            dot_square(storage, sums, d, rows, b, VECTOR_BLOCKS);
-        }
-        if (b < n_blocks) dot_square(storage, sums, d, rows, b, 1);
-        for (int r = 0; r < d->n_rows; r++) vec_store(d->y + r * d->y_stride + first, sums[r], weights->n_rows - first);
-    }
-}
-
-/* Transposing the weights lets LANES blocks share the work of scaling, which pays from the third row. */
-static void dots_bytes(const motet_dots *d)
-{
-    if (d->n_rows <= STREAMED_ROWS) run_passes(d, STREAMED_ROWS, stream_bytes);
-    else if (d->weights.storage == MOTET_AS_Q8_0) dot_squares_as(MOTET_AS_Q8_0, d);
-    else dot_squares_as(MOTET_AS_Q4_0, d);
+    if (t->storage == MOTET_AS_Q8_0) FOR_CONSTANT(t->n_rows, MOTET_TILE_ROWS, add_blocks, MOTET_AS_Q8_0, sums, t);
+    else FOR_CONSTANT(t->n_rows, MOTET_TILE_ROWS, add_blocks, MOTET_AS_Q4_0, sums, t);
+    for (int r = 0; r < t->n_rows; r++)
+        for (int v = 0; v < ROW_VECTORS; v++)
+            if (counts[v] > 0) finish(to, r, columns[v], counts[v], sums[r][v]);
 }
 
 static double spin_bytes(int n_rounds)
@@ -209,5 +137,5 @@ static double spin_bytes(int n_rounds)
 
 static void use_bytes(motet_kernels *k)
 {
-    k->bytes = (motet_multiplier){BYTE_PANEL_ROWS, MOTET_DOT_ROWS, pack_bytes, tile_bytes, dots_bytes, spin_bytes};
+    k->bytes = (motet_byte_products){pack_bytes, tile_bytes, spin_bytes};
 }

@@ -32,7 +32,7 @@ INLINE void pack_floats_as(motet_storage storage, float *panel, const motet_matr
     }
 }
 
-static void pack_floats(void *panel, const motet_matrix *weights)
+static void pack_floats(float *panel, const motet_matrix *weights)
 {
     if (weights->storage == MOTET_AS_F32) pack_floats_as(MOTET_AS_F32, panel, weights);
     else if (weights->storage == MOTET_AS_F16) pack_floats_as(MOTET_AS_F16, panel, weights);
@@ -49,12 +49,24 @@ INLINE void tile_step(vec sums[][TILE_VECTORS], int n_vectors, const float *pane
     }
 }
 
+INLINE void finish_tile(motet_ending to, int n_rows, int n_columns, vec sums[][TILE_VECTORS], int n_vectors)
+{
+    EACH (r, MOTET_TILE_ROWS) {
+        if (r >= n_rows) return;
+        EACH (v, n_vectors) {
+            int column = v * LANES, count = v + 1 < n_vectors ? LANES : n_columns - column;
+            if (to.start) sums[r][v] += vec_load(to.start + r * to.start_stride + column, count);
+            finish(to, r, column, count, sums[r][v]);
+        }
+    }
+}
+
 INLINE void tile_floats_of(const motet_tile *t, int n_vectors)
 {
     vec sums[MOTET_TILE_ROWS][TILE_VECTORS];
     EACH (r, MOTET_TILE_ROWS)
         EACH (v, n_vectors) sums[r][v] = vec_all(0);
-    prefetch_ends(t);
+    for (int i = 0; i < t->n_columns; i += LINE_FLOATS) prefetch_ending(&t->to, t->n_rows, i);
     const float *panel = t->panel;
     size_t depth = t->depth;
     for (int tap = 0; tap < t->n_taps; tap++) {
@@ -66,7 +78,7 @@ INLINE void tile_floats_of(const motet_tile *t, int n_vectors)
                 tile_step(sums, n_vectors, panel, x, i);
         }
     }
-    finish_tile(t, sums, n_vectors);
+    finish_tile(t->to, t->n_rows, t->n_columns, sums, n_vectors);
 }
 
 static void tile_floats(const motet_tile *t)
@@ -74,11 +86,56 @@ static void tile_floats(const motet_tile *t)
     FOR_CONSTANT((t->n_columns + LANES - 1) / LANES, TILE_VECTORS, tile_floats_of, t);
 }
 
+/* ---- Few rows: the weights are multiplied as they lie ---- */
+
+enum { STREAMS = 4 }; /* Rows of weights read at once: memory serves several streams faster than one. */
+
+/* One pass over STREAMS rows of weights, for some of the rows of x. */
+typedef struct {
+    const char *weights[STREAMS];
+    int outputs[STREAMS], first_row;
+    ptrdiff_t ahead;
+    int pace; /* The prefetch moves 2^-pace as fast as the reading, since the other passes do the rest of it. */
+} dot_pass;
+
+INLINE void prefetch_pass(const dot_pass *p, size_t at)
+{
+    EACH (s, STREAMS) prefetch(p->weights[s], p->ahead + (ptrdiff_t)(at >> p->pace));
+}
+
+INLINE void finish_pass(const motet_dots *d, const dot_pass *p, vec sums[][STREAMS], int n_rows)
+{
+    EACH (r, n_rows) {
+        float *y = d->y + (p->first_row + r) * d->y_stride;
+        __typeof__(vec_sum_four(sums[r])) four = vec_sum_four(sums[r]);
+        EACH (s, STREAMS) y[p->outputs[s]] = four[s];
+    }
+}
+
+/* Each stream runs through its own part of the weights. Where the parts are uneven, the last row is done again. */
+INLINE void run_passes(const motet_dots *d, int pass_rows, void (*run)(const motet_dots *, const dot_pass *, int))
+{
+    int n_outputs = d->weights.n_rows, length = (n_outputs + STREAMS - 1) / STREAMS;
+    dot_pass p = {0};
+    while (pass_rows << (p.pace + 1) < d->n_rows + pass_rows) p.pace++;
+    for (int i = 0; i < length; i++) {
+        EACH (s, STREAMS) {
+            p.outputs[s] = MOTET_MIN(s * length + i, n_outputs - 1);
+            p.weights[s] = motet_matrix_at(&d->weights, p.outputs[s], 0);
+        }
+        p.ahead = d->ahead;
+        for (p.first_row = 0; p.first_row < d->n_rows; p.first_row += pass_rows) {
+            run(d, &p, MOTET_MIN(pass_rows, d->n_rows - p.first_row));
+            p.ahead += (ptrdiff_t)(d->weights.row_bytes >> p.pace);
+        }
+    }
+}
+
 INLINE void dot_step(motet_storage storage, vec sums[][STREAMS], int n_rows, const motet_dots *d, const dot_pass *p,
                      int column, int count)
 {
     vec x[DOT_ROWS];
-    EACH (r, n_rows) x[r] = vec_load((const float *)d->x[p->first_row + r] + column, count);
+    EACH (r, n_rows) x[r] = vec_load(d->x[p->first_row + r] + column, count);
     EACH (s, STREAMS) {
         vec weights = load_as(storage, p->weights[s], column, count);
         EACH (r, n_rows) sums[r][s] = vec_fma(weights, x[r], sums[r][s]);
@@ -129,5 +186,5 @@ static double spin_floats(int n_rounds)
 
 static void use_floats(motet_kernels *k, int few_rows)
 {
-    k->floats = (motet_multiplier){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
+    k->floats = (motet_float_products){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
 }

@@ -24,6 +24,7 @@
 /* The compiler must hold the vector in a register; and, after OPAQUE, knows nothing of its value. */
 #define USED(vector) __asm__ volatile("" : : "v"(vector))
 #define OPAQUE(vector) __asm__ volatile("" : "+v"(vector))
+#define OPAQUE_POINTER(pointer) __asm__ volatile("" : "+r"(pointer))
 
 /* Into the second-level cache. The address need not be valid. */
 INLINE void prefetch(const void *at, ptrdiff_t ahead)

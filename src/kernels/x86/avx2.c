@@ -3,43 +3,33 @@
 
 #include <string.h>
 
-/* ---- What vector/bytes.h needs. `n_blocks` is how many of a vector's blocks exist: here always the one. ---- */
+/* ---- What vector/bytes.h needs ---- */
 
-/* The weights of some blocks, in the form that add_products takes. */
-INLINE ivec weight_bytes(motet_storage storage, const void *blocks, int n_blocks)
+/* Each 16 bytes of the vector are from another row: rows[0], rows[4], and so on. */
+INLINE vec load_quarters(const char **rows, size_t at)
 {
-    (void)n_blocks;
-    const motet_q8_block *q8 = blocks;
-    const motet_q4_block *q4 = blocks;
-    if (storage == MOTET_AS_Q8_0) return _mm256_loadu_si256((const __m256i_u *)q8->values);
-    ivec twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i_u *)q4->nibbles));
-    ivec nibbles = _mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 0, 4, 4)) & _mm256_set1_epi8(15);
-    return _mm256_sub_epi8(nibbles, _mm256_set1_epi8(8));
+    return (vec)_mm256_loadu2_m128i((const __m128i_u *)(rows[4] + at), (const __m128i_u *)(rows[0] + at));
 }
 
-/* Each block's scale, in all of its lanes. */
-INLINE vec weight_scales(motet_storage storage, const void *blocks, int n_blocks)
+/* Four weights in each lane, in the form that add_products takes. `is_high` chooses among nibbles. */
+INLINE ivec weight_words(motet_storage storage, const char *at, bool is_high)
 {
-    (void)storage, (void)n_blocks;
-    return _mm256_cvtph_ps(_mm_set1_epi16(*(const int16_t *)blocks));
+    ivec words = _mm256_loadu_si256((const __m256i_u *)at);
+    if (storage == MOTET_AS_Q8_0) return words ^ _mm256_set1_epi8(-128);
+    return (is_high ? _mm256_srli_epi32(words, 4) : words) & _mm256_set1_epi8(15);
 }
 
-typedef struct {
-    ivec values, start; /* The sums of products begin at `start`. */
-    vec scales;
-} activations;
-
-INLINE activations load_activations(const motet_byte_block *x, int n_blocks)
+INLINE vec weight_scales(motet_storage storage, const uint16_t *at)
 {
-    (void)n_blocks;
-    return (activations){_mm256_loadu_si256((const __m256i_u *)x->values), _mm256_setzero_si256(), vec_all(x->scale)};
+    (void)storage;
+    return vec_load_16(at, LANES, MOTET_AS_F16);
 }
 
-/* Where the sum begins in a lane that takes a whole block. */
-INLINE ivec block_start(const motet_byte_block *x)
+/* Where the sum of a block's products begins. */
+INLINE ivec block_start(motet_storage storage, const motet_byte_block *x)
 {
     (void)x;
-    return _mm256_setzero_si256();
+    return _mm256_set1_epi32(storage == MOTET_AS_Q8_0 ? MOTET_ORIGIN_BITS : 0);
 }
 
 INLINE ivec all_fours(const int8_t *values)
@@ -55,15 +45,22 @@ INLINE ivec add_unsigned_products(ivec sums, ivec without_sign, ivec with_sign)
     return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 }
 
-/* The weights' signs move to x. Since x is never -128, it can take them, and no pair of products saturates. */
-INLINE ivec add_products(ivec sums, ivec weights, ivec x)
+/* Bytes' signs move to x: since x is never -128, it can take them, and no pair of products saturates. The products of
+ * nibbles are so small that a block's stay in 16 bits. */
+INLINE ivec add_products(motet_storage storage, ivec sums, ivec weights, ivec x)
 {
+    if (storage == MOTET_AS_Q4_0) return _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, x));
     return add_unsigned_products(sums, _mm256_abs_epi8(weights), _mm256_sign_epi8(x, weights));
 }
 
-INLINE vec to_floats(ivec v)
+/* A block's sum, times its activations' scale. */
+INLINE vec scaled(motet_storage storage, ivec sums, const motet_byte_block *x)
 {
-    return _mm256_cvtepi32_ps(v);
+    if (storage == MOTET_AS_Q4_0) { /* A nibble has 8 added, not 128. */
+        ivec start = _mm256_set1_epi32(MOTET_ORIGIN_BITS + ((x->start - MOTET_ORIGIN_BITS) >> 4));
+        sums = _mm256_add_epi32(start, _mm256_madd_epi16(sums, _mm256_set1_epi16(1)));
+    }
+    return vec_fma((vec)sums, vec_all(x->scale), vec_all(x->bias));
 }
 
 #include "kernels/vector/bytes.h"
@@ -82,13 +79,12 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
         ivec whole[4];
         EACH (v, 4) {
             whole[v] = _mm256_cvtps_epi32(values[v] * factor);
-            total += to_floats(whole[v]);
+            total += _mm256_cvtepi32_ps(whole[v]);
         }
         ivec bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
         bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
         _mm256_storeu_si256((__m256i_u *)y->values, bytes);
-        y->scale = peak / 127;
-        y->offset = factor > 0 ? -128 * (int32_t)vec_sum(total) : 0;
+        motet_describe_block(y, peak, factor > 0 ? (int32_t)vec_sum(total) : 0);
     }
 }
 

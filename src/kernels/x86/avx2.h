@@ -96,18 +96,22 @@ INLINE __m128 vec_sum_four(const vec v[4])
     return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
 }
 
+/* Within each 16 bytes. */
+INLINE void vec_transpose_fours(vec v[4])
+{
+    vec low[] = {_mm256_unpacklo_ps(v[0], v[1]), _mm256_unpacklo_ps(v[2], v[3])};
+    vec high[] = {_mm256_unpackhi_ps(v[0], v[1]), _mm256_unpackhi_ps(v[2], v[3])};
+    v[0] = _mm256_shuffle_ps(low[0], low[1], 0x44);
+    v[1] = _mm256_shuffle_ps(low[0], low[1], 0xee);
+    v[2] = _mm256_shuffle_ps(high[0], high[1], 0x44);
+    v[3] = _mm256_shuffle_ps(high[0], high[1], 0xee);
+}
+
 INLINE void vec_transpose(vec v[LANES])
 {
     vec t[LANES];
-    EACH (i, 2) {
-        const vec *in = v + 4 * i;
-        vec low[] = {_mm256_unpacklo_ps(in[0], in[1]), _mm256_unpacklo_ps(in[2], in[3])};
-        vec high[] = {_mm256_unpackhi_ps(in[0], in[1]), _mm256_unpackhi_ps(in[2], in[3])};
-        t[4 * i] = _mm256_shuffle_ps(low[0], low[1], 0x44);
-        t[4 * i + 1] = _mm256_shuffle_ps(low[0], low[1], 0xee);
-        t[4 * i + 2] = _mm256_shuffle_ps(high[0], high[1], 0x44);
-        t[4 * i + 3] = _mm256_shuffle_ps(high[0], high[1], 0xee);
-    }
+    EACH (i, LANES) t[i] = v[i];
+    EACH (i, LANES / 4) vec_transpose_fours(t + 4 * i);
     EACH (i, 4) {
         v[i] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x20);
         v[i + 4] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x31);

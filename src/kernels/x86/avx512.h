@@ -9,7 +9,7 @@ typedef __m512 vec;
 typedef __m512i ivec;
 
 /* The shapes of the register tiles are what 32 registers hold. */
-enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 2, DOT_ROWS = 4, SPIN_SUMS = 16 };
+enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 4, DOT_ROWS = 4, SPIN_SUMS = 16 };
 
 INLINE vec vec_all(float value)
 {
@@ -83,18 +83,21 @@ INLINE __m128 vec_sum_four(const vec v[4])
     return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
 }
 
+INLINE void vec_transpose_fours(vec v[4])
+{
+    vec low[] = {_mm512_unpacklo_ps(v[0], v[1]), _mm512_unpacklo_ps(v[2], v[3])};
+    vec high[] = {_mm512_unpackhi_ps(v[0], v[1]), _mm512_unpackhi_ps(v[2], v[3])};
+    v[0] = _mm512_shuffle_ps(low[0], low[1], 0x44);
+    v[1] = _mm512_shuffle_ps(low[0], low[1], 0xee);
+    v[2] = _mm512_shuffle_ps(high[0], high[1], 0x44);
+    v[3] = _mm512_shuffle_ps(high[0], high[1], 0xee);
+}
+
 INLINE void vec_transpose(vec v[LANES])
 {
     vec t[LANES];
-    EACH (i, 4) {
-        const vec *in = v + 4 * i;
-        vec low[] = {_mm512_unpacklo_ps(in[0], in[1]), _mm512_unpacklo_ps(in[2], in[3])};
-        vec high[] = {_mm512_unpackhi_ps(in[0], in[1]), _mm512_unpackhi_ps(in[2], in[3])};
-        t[4 * i] = _mm512_shuffle_ps(low[0], low[1], 0x44);
-        t[4 * i + 1] = _mm512_shuffle_ps(low[0], low[1], 0xee);
-        t[4 * i + 2] = _mm512_shuffle_ps(high[0], high[1], 0x44);
-        t[4 * i + 3] = _mm512_shuffle_ps(high[0], high[1], 0xee);
-    }
+    EACH (i, LANES) t[i] = v[i];
+    EACH (i, LANES / 4) vec_transpose_fours(t + 4 * i);
     EACH (i, 4) {
         vec even_low = _mm512_shuffle_f32x4(t[i], t[i + 4], 0x88), odd_low = _mm512_shuffle_f32x4(t[i], t[i + 4], 0xdd);
         vec even_high = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0x88);

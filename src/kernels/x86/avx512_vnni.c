@@ -1,53 +1,35 @@
-/* The quantised products with AVX-512 VNNI; avx2.c says what each function does. A vector holds two blocks, or one and
- * then zeros for its scale. VNNI multiplies unsigned bytes by signed ones, so the weights have 128 added, and the sums
- * begin at the activations' offset. */
+/* The quantised products with AVX-512 VNNI; avx2.c says what each function does. VNNI multiplies unsigned bytes by
+ * signed ones, which is why packed weights have 128 added. A nibble in a byte's high half is such a weight too, sixteen
+ * times over. */
 #include "kernels/x86/avx512.h"
 
 #include <string.h>
 
-static const __mmask16 SECOND_BLOCK = 0xff00;
-
-INLINE ivec load_halves(const void *low, const void *high)
+INLINE vec load_quarters(const char **rows, size_t at)
 {
-    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256(low)), _mm256_loadu_si256(high), 1);
+    ivec all = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)(rows[0] + at)));
+    EACH (i, 3)
+        all = _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i, _mm_loadu_si128((const __m128i_u *)(rows[4 + 4 * i] + at)));
+    return (vec)all;
 }
 
-INLINE ivec weight_bytes(motet_storage storage, const void *blocks, int n_blocks)
+INLINE ivec weight_words(motet_storage storage, const char *at, bool is_high)
 {
-    const motet_q8_block *q8 = blocks;
-    const motet_q4_block *q4 = blocks;
-    if (storage == MOTET_AS_Q8_0) return load_halves(q8->values, q8[n_blocks - 1].values) ^ _mm512_set1_epi8(-128);
-    ivec twice =
-        _mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)q4->nibbles)),
-                                    SECOND_BLOCK, _mm_loadu_si128((const __m128i_u *)q4[n_blocks - 1].nibbles));
-    ivec nibbles = _mm512_srlv_epi64(twice, _mm512_setr_epi64(0, 0, 4, 4, 0, 0, 4, 4)) & _mm512_set1_epi8(15);
-    return _mm512_add_epi8(nibbles, _mm512_set1_epi8(128 - 8));
+    ivec words = _mm512_loadu_si512(at);
+    if (storage == MOTET_AS_Q8_0) return words;
+    return (is_high ? words : _mm512_slli_epi32(words, 4)) & _mm512_set1_epi8(-16);
 }
 
-INLINE vec weight_scales(motet_storage storage, const void *blocks, int n_blocks)
+INLINE vec weight_scales(motet_storage storage, const uint16_t *at)
 {
-    const int16_t *scale = blocks;
-    int16_t second = (int16_t)(n_blocks > 1 ? scale[motet_stored_bytes(storage, MOTET_BLOCK) / sizeof *scale] : 0);
-    return _mm512_cvtph_ps(_mm256_blend_epi32(_mm256_set1_epi16(*scale), _mm256_set1_epi16(second), 0xf0));
+    vec scales = vec_load_16(at, LANES, MOTET_AS_F16);
+    return scales * (storage == MOTET_AS_Q8_0 ? 1 : 0x1p-4f);
 }
 
-typedef struct {
-    ivec values, start;
-    vec scales;
-} activations;
-
-INLINE activations load_activations(const motet_byte_block *x, int n_blocks)
+INLINE ivec block_start(motet_storage storage, const motet_byte_block *x)
 {
-    const motet_byte_block *last = x + n_blocks - 1;
-    ivec offsets = _mm512_mask_blend_epi32(SECOND_BLOCK, _mm512_set1_epi32(x->offset), _mm512_set1_epi32(last->offset));
-    return (activations){.values = load_halves(x->values, last->values),
-                         .start = _mm512_srai_epi32(offsets, 3), /* An eighth in each of a block's lanes. */
-                         .scales = _mm512_mask_blend_ps(SECOND_BLOCK, vec_all(x->scale), vec_all(last->scale))};
-}
-
-INLINE ivec block_start(const motet_byte_block *x)
-{
-    return _mm512_set1_epi32(x->offset);
+    (void)storage;
+    return _mm512_set1_epi32(x->start);
 }
 
 INLINE ivec all_fours(const int8_t *values)
@@ -64,14 +46,16 @@ INLINE ivec add_unsigned_products(ivec sums, ivec without_sign, ivec with_sign)
     return sums;
 }
 
-INLINE ivec add_products(ivec sums, ivec weights, ivec x)
+INLINE ivec add_products(motet_storage storage, ivec sums, ivec weights, ivec x)
 {
+    (void)storage;
     return add_unsigned_products(sums, weights, x);
 }
 
-INLINE vec to_floats(ivec v)
+INLINE vec scaled(motet_storage storage, ivec sums, const motet_byte_block *x)
 {
-    return _mm512_cvtepi32_ps(v);
+    (void)storage;
+    return vec_fma((vec)sums, vec_all(x->scale), vec_all(x->bias));
 }
 
 #include "kernels/vector/bytes.h"
