@@ -13,7 +13,7 @@ typedef struct {
     int32_t shape[10];
 } motet_graph_key;
 
-enum { MOTET_GRAPH_CUTS = 128 };
+enum { MOTET_GRAPH_CUTS = 128, MOTET_GRAPH_TURNS = 4 };
 
 struct motet_graph {
     struct ggml_context *ctx;
@@ -23,7 +23,8 @@ struct motet_graph {
     void *ports;                  /* The builder's own struct, naming its inputs and outputs. */
     struct {
         tensor *source, *result;
-    } prepared; /* The last activation that ops.c quantised or packed, for the products that share it. */
+    } prepared; /* The last activation that was quantised, for the products that share it. */
+    tensor *turns[MOTET_GRAPH_TURNS]; /* Likewise, RoPE's latest tables. */
 
     struct ggml_cgraph *nodes, *slice;
     ggml_gallocr_t allocator;

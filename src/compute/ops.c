@@ -39,19 +39,36 @@ tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const
     return norm->bias ? ggml_add(g->ctx, x, norm->bias) : x;
 }
 
-tensor *motet_op_gelu(motet_graph *g, bool is_tanh, tensor *x)
+tensor *motet_op_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x)
 {
-    if (g->kernels) return motet_custom_gelu(g, is_tanh, x);
-    if (!is_tanh) return ggml_gelu_erf(g->ctx, x);
-    if (!g->exact) return ggml_gelu(g->ctx, x); /* On the CPU, a table of 16-bit values. */
-    tensor *slope = ggml_scale_bias(g->ctx, ggml_sqr(g->ctx, x), MOTET_GELU_SLOPE * MOTET_GELU_CUBIC, MOTET_GELU_SLOPE);
-    return ggml_mul(g->ctx, x, ggml_sigmoid(g->ctx, ggml_mul(g->ctx, x, slope)));
+    static const struct {
+        enum ggml_unary_op plain;
+        enum ggml_glu_op gated;
+    } forms[] = {[MOTET_SILU] = {GGML_UNARY_OP_SILU, GGML_GLU_OP_SWIGLU},
+                 [MOTET_GELU] = {GGML_UNARY_OP_GELU_ERF, GGML_GLU_OP_GEGLU_ERF},
+                 [MOTET_GELU_TANH] = {GGML_UNARY_OP_GELU, GGML_GLU_OP_GEGLU},
+                 [MOTET_RELU] = {GGML_UNARY_OP_RELU, GGML_GLU_OP_REGLU}};
+    if (activation == MOTET_NO_ACTIVATION) return gate ? ggml_mul(g->ctx, gate, x) : x;
+    if (g->kernels) return motet_custom_activate(g, activation, gate ? gate : x, gate ? x : NULL);
+    if (activation != MOTET_GELU_TANH || !g->exact)
+        return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated) : ggml_unary(g->ctx, x, forms[activation].plain);
+    tensor *v = gate ? gate : x; /* On the CPU, ggml's own is a table of 16-bit values. */
+    tensor *slope = ggml_scale_bias(g->ctx, ggml_sqr(g->ctx, v), MOTET_GELU_SLOPE * MOTET_GELU_CUBIC, MOTET_GELU_SLOPE);
+    v = ggml_mul(g->ctx, v, ggml_sigmoid(g->ctx, ggml_mul(g->ctx, v, slope)));
+    return gate ? ggml_mul(g->ctx, v, x) : v;
 }
 
-tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y)
+tensor *motet_op_rope(motet_graph *g, const motet_rope *rope, const motet_axis axes[2], tensor *x)
 {
-    if (g->kernels && gain) return motet_custom_gate(g, x, gain, y);
-    return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
+    if (g->kernels) return motet_custom_rope(g, rope, axes, x);
+    int mode = rope->pairs == MOTET_ROPE_HALVES ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
+    float scale = rope->slowing ? 1 / rope->slowing : 1;
+    for (int i = 0; i < 2 && axes[i].positions; i++) {
+        tensor *positions = axes[i].positions;
+        if (positions->ne[0] > x->ne[2]) positions = ggml_view_1d(g->ctx, positions, x->ne[2], 0);
+        x = ggml_rope_ext(g->ctx, x, positions, axes[i].factors, (int)x->ne[0], mode, 0, rope->base, scale, 0, 1, 0, 0);
+    }
+    return x;
 }
 
 /* What each output row reads: [in, T, B] -> [n_taps * in, T / stride, B]. */
@@ -76,6 +93,7 @@ tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, t
         tensor *positive = ggml_relu(g->ctx, y);
         y = ggml_add(g->ctx, positive, ggml_mul(g->ctx, ggml_sub(g->ctx, y, positive), conv->slope));
     }
+    if (conv->gain) y = ggml_mul(g->ctx, y, conv->gain);
     return residual ? ggml_add(g->ctx, y, residual) : y;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 /* A motet_storage, or -1 for a type that the kernels do not read. */
 int motet_storage_of(enum ggml_type type);
 
-/* A weight in the kernels' own order, which only motet_op_linear can read, and only in a graph with kernels. */
+/* A weight in the kernels' own order, which only products and convolutions can read, and only in a graph with kernels. */
 static inline bool motet_is_packed(const tensor *weight)
 {
     return weight->op_params[0] && weight->op == GGML_OP_NONE;
@@ -37,20 +37,35 @@ typedef enum { MOTET_NORM_RMS, MOTET_NORM_LAYER } motet_norm_kind;
 /* Over the first axis. */
 tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x);
 
-/* GELU, or its approximation by tanh. */
-tensor *motet_op_gelu(motet_graph *g, bool is_tanh, tensor *x);
+/* activation(x); or, with a gate, activation(gate) * x. */
+tensor *motet_op_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x);
 
-/* x + gain * y. gain is [width], or NULL for 1. */
-tensor *motet_op_residual(motet_graph *g, tensor *x, tensor *gain, tensor *y);
+typedef enum { MOTET_ROPE_NONE, MOTET_ROPE_NEIGHBOURS, MOTET_ROPE_HALVES } motet_rope_pairs;
 
 typedef struct {
-    motet_linear linear; /* weight: [n_taps * in, out], F32 or F16, the earliest tap first */
+    motet_rope_pairs pairs;
+    float base;
+    bool is_scaled; /* By its stack's rope_factors. */
+    float slowing;  /* Divides the positions, unless it is 0. */
+} motet_rope;
+
+typedef struct {
+    tensor *positions; /* I32 [T or more]; NULL for an axis that is not there */
+    tensor *factors;   /* [head_dim / 2]: divides each frequency; or NULL */
+} motet_axis;
+
+/* Turns each pair by the sum of its angles on both axes. x: [head_dim, heads, T, B] */
+tensor *motet_op_rope(motet_graph *g, const motet_rope *rope, const motet_axis axes[2], tensor *x);
+
+typedef struct {
+    motet_linear linear; /* weight: [n_taps * in, out], the earliest tap first; F32 or F16 if there are several */
     tensor *slope;       /* [1]: a PReLU after the bias; or NULL */
+    tensor *gain;        /* [out]: scales the result of that; or NULL */
     int n_taps, dilation;
     int n_skipped; /* Rows left out after each one that is made: the stride, less 1. */
 } motet_conv;
 
-/* A convolution over time. x: [in, T, B] -> [out, T / stride, B], plus `residual` (after the PReLU) if that is not
+/* A convolution over time. x: [in, T, B] -> [out, T / stride, B], plus `residual` (after the gain) if that is not
  * NULL. With `history`, [in, (n_taps - 1) * dilation, B], it is causal and those rows come before x. Without, it is
  * centred on zeros, and n_taps is odd. */
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual);

@@ -3,7 +3,7 @@
 
 #include "kernels/kernels.h"
 
-/* y = PReLU(bias + weights . x) + residual, where output row t reads rows t - lead + i * dilation of x, for each tap i.
+/* y = gain * PReLU(bias + weights . x) + residual, where output row t reads rows t - lead + i * dilation of x, for each tap i.
  * A plain product has one tap, and so must one with quantised weights. Nothing has gaps between its rows but the
  * weights. */
 typedef struct {
@@ -11,7 +11,7 @@ typedef struct {
     const void *x;        /* [in, n_rows, n_batches]: floats, or motet_byte_block for quantised weights. */
     const void *history;  /* [in, lead, n_batches]: the rows before x; or NULL for zeros, as after it. */
     int n_rows, n_batches, n_taps, dilation, lead;
-    const float *bias, *slope, *residual; /* Each may be NULL. */
+    const float *bias, *slope, *gain, *residual; /* Each may be NULL. */
     float *y;
 } motet_gemm;
 

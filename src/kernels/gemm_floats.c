@@ -30,11 +30,12 @@ static void run_few_rows(const motet_float_products *m, const motet_gemm *p, int
     };
     for (int r = 0; r < dots.n_rows; r++) dots.x[r] = (const float *)p->x + (size_t)r * p->weights.width;
     m->dots(&dots);
-    for (int r = 0; r < dots.n_rows && (p->bias || p->slope || p->residual); r++)
+    for (int r = 0; r < dots.n_rows && (p->bias || p->slope || p->gain || p->residual); r++)
         for (int i = outputs.first; i < outputs.end; i++) {
             size_t at = r * dots.y_stride + i;
             float sum = p->y[at] + (p->bias ? p->bias[i] : 0);
             if (p->slope && sum < 0) sum *= *p->slope;
+            if (p->gain) sum *= p->gain[i];
             p->y[at] = sum + (p->residual ? p->residual[at] : 0);
         }
 }

@@ -18,6 +18,7 @@ static inline motet_ending motet_gemm_ending(const motet_gemm *p, int row, int o
     return (motet_ending){.y = p->y + at,
                           .start = columns.first ? p->y + at : p->bias ? p->bias + output : NULL,
                           .slope = is_last ? p->slope : NULL,
+                          .gain = is_last && p->gain ? p->gain + output : NULL,
                           .residual = is_last && p->residual ? p->residual + at : NULL,
                           .y_stride = stride,
                           .start_stride = columns.first ? stride : 0};

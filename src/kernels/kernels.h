@@ -103,10 +103,10 @@ void motet_unpack_row(void *row, const void *panel, int lane, motet_storage stor
 
 enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_TILE_PANELS = 4, MOTET_DOT_ROWS = 16 };
 
-/* Where a tile's sums go: y = PReLU(start + sums) + residual. */
+/* Where a tile's sums go: y = gain * PReLU(start + sums) + residual. */
 typedef struct {
     float *y;
-    const float *start, *slope, *residual; /* Each may be NULL. */
+    const float *start, *slope, *gain, *residual; /* Each may be NULL. */
     size_t y_stride, start_stride;         /* The residual's is y's. */
 } motet_ending;
 
@@ -154,6 +154,8 @@ typedef struct {
     ptrdiff_t ahead; /* From the values to the bytes worth prefetching. */
 } motet_mix;
 
+typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU, MOTET_NO_ACTIVATION } motet_activation;
+
 /* A softmax that meets its scores a block at a time. It starts as {-INFINITY, 0}. */
 typedef struct {
     float peak, total;
@@ -195,9 +197,8 @@ typedef struct motet_kernels {
     /* RMS norm, or layer norm if `is_centred`. gain and bias may be NULL. */
     void (*norm)(float *y, const float *x, int width, bool is_centred, float epsilon, const float *gain,
                  const float *bias);
-    void (*gelu)(float *y, const float *x, int width, bool is_tanh);
-    /* y = x + gain * branch */
-    void (*gate)(float *y, const float *x, const float *gain, const float *branch, int width);
+    /* y = activation(x) * factor, which may be NULL. There is an activation. */
+    void (*activate)(float *y, const float *x, const float *factor, int width, motet_activation activation);
     /* The XOR of the 32-bit words of n_streams runs that lie end to end, read side by side. Each is whole lines. */
     uint32_t (*read)(const void *data, size_t stream_bytes, int n_streams, bool prefetch);
 } motet_kernels;

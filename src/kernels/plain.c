@@ -34,6 +34,7 @@ static void widen(float *y, const motet_matrix *x)
 static void finish(const motet_ending *to, int row, int column, float sum)
 {
     if (to->slope && sum < 0) sum *= *to->slope;
+    if (to->gain) sum *= to->gain[column];
     if (to->residual) sum += to->residual[row * to->y_stride + column];
     to->y[row * to->y_stride + column] = sum;
 }
@@ -174,16 +175,16 @@ static void norm(float *y, const float *x, int width, bool is_centred, float eps
         y[i] = (float)((x[i] - mean) / sqrt(power + epsilon)) * (gain ? gain[i] : 1) + (bias ? bias[i] : 0);
 }
 
-static void gelu(float *y, const float *x, int width, bool is_tanh)
+static float activated(float x, motet_activation activation)
 {
-    for (int i = 0; i < width; i++)
-        y[i] = is_tanh ? x[i] / (1 + expf(-MOTET_GELU_SLOPE * x[i] * (1 + MOTET_GELU_CUBIC * x[i] * x[i])))
-                       : x[i] * erfcf(-x[i] * (float)M_SQRT1_2) / 2;
+    if (activation == MOTET_RELU) return x < 0 ? 0 : x;
+    if (activation == MOTET_GELU) return x * erfcf(-x * (float)M_SQRT1_2) / 2;
+    return x / (1 + expf(activation == MOTET_SILU ? -x : -MOTET_GELU_SLOPE * x * (1 + MOTET_GELU_CUBIC * x * x)));
 }
 
-static void gate(float *y, const float *x, const float *gain, const float *branch, int width)
+static void activate(float *y, const float *x, const float *factor, int width, motet_activation activation)
 {
-    for (int i = 0; i < width; i++) y[i] = x[i] + gain[i] * branch[i];
+    for (int i = 0; i < width; i++) y[i] = activated(x[i], activation) * (factor ? factor[i] : 1);
 }
 
 /* The probes are shaped for the compiler to vectorise, with enough sums apart to fill four 128-bit pipes. */
@@ -247,7 +248,6 @@ void motet_use_plain(motet_kernels *k)
     k->mix = mix;
     k->soften = soften;
     k->norm = norm;
-    k->gelu = gelu;
-    k->gate = gate;
+    k->activate = activate;
     k->read = read_streams;
 }

@@ -1,4 +1,3 @@
-#include "stack/layer.h"
 #include "stack/pass.h"
 
 /* Keeps the logits of a large vocabulary to some tens of megabytes. */
@@ -14,7 +13,7 @@ static void build(motet_graph *g, const motet_head *head, int32_t n_rows)
     tensor *x = ports->inputs = motet_graph_input(g, GGML_TYPE_F32, head->linear.weight->ne[0], n_rows, 1);
     if (head->norm.gain) x = motet_op_norm(g, head->norm_kind, head->epsilon, &head->norm, x);
     x = motet_op_linear(g, &head->linear, x);
-    if (head->second.weight) x = motet_op_linear(g, &head->second, motet_activate(g, head->activation, NULL, x));
+    if (head->second.weight) x = motet_op_linear(g, &head->second, motet_op_activate(g, head->activation, NULL, x));
     ports->outputs = motet_graph_output(g, x);
 }
 

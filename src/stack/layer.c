@@ -17,21 +17,13 @@ static tensor *heads(motet_graph *g, const motet_stack *stack, const motet_linea
     return ggml_reshape_4d(g->ctx, y, stack->head_dim, y->ne[0] / stack->head_dim, x->ne[1], x->ne[2]);
 }
 
-static tensor *turn(motet_graph *g, const motet_rope *rope, tensor *positions, tensor *factors, tensor *x)
-{
-    if (positions->ne[0] > x->ne[2]) positions = ggml_view_1d(g->ctx, positions, x->ne[2], 0);
-    int mode = rope->pairs == MOTET_ROPE_HALVES ? GGML_ROPE_TYPE_NEOX : GGML_ROPE_TYPE_NORMAL;
-    float scale = rope->slowing ? 1 / rope->slowing : 1;
-    return ggml_rope_ext(g->ctx, x, positions, factors, (int)x->ne[0], mode, 0, rope->base, scale, 0, 1, 0, 0);
-}
-
 static tensor *rotate(motet_graph *g, const motet_stack *stack, const motet_rope *rope, const motet_layer_inputs *in,
                       tensor *x)
 {
     if (rope->pairs == MOTET_ROPE_NONE) return x;
-    if (!in->second_positions) return turn(g, rope, in->positions, rope->is_scaled ? stack->rope_factors : NULL, x);
-    x = turn(g, rope, in->positions, stack->axis_factors[0], x);
-    return turn(g, rope, in->second_positions, stack->axis_factors[1], x);
+    motet_axis axes[] = {{in->positions, stack->axis_factors[0]}, {in->second_positions, stack->axis_factors[1]}};
+    if (!in->second_positions) axes[0].factors = rope->is_scaled ? stack->rope_factors : NULL;
+    return motet_op_rope(g, rope, axes, x);
 }
 
 /* Readers take what this returns: that edge is what orders them after the write. The slots are input data, so one
@@ -101,27 +93,13 @@ static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const mote
     return motet_op_attend(g, q, k, v);
 }
 
-tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x)
+/* x + gain * post_norm(linear(y)). Without the norm, the product does it all. */
+static tensor *add_branch(motet_graph *g, const motet_stack *stack, tensor *x, tensor *gain, const motet_norm *post_norm,
+                          const motet_linear *linear, tensor *y)
 {
-    static const struct {
-        enum ggml_unary_op plain;
-        enum ggml_glu_op gated;
-    } forms[] = {[MOTET_SILU] = {GGML_UNARY_OP_SILU, GGML_GLU_OP_SWIGLU},
-                 [MOTET_GELU] = {GGML_UNARY_OP_GELU_ERF, GGML_GLU_OP_GEGLU_ERF},
-                 [MOTET_GELU_TANH] = {GGML_UNARY_OP_GELU, GGML_GLU_OP_GEGLU},
-                 [MOTET_RELU] = {GGML_UNARY_OP_RELU, GGML_GLU_OP_REGLU}};
-    if (activation == MOTET_NO_ACTIVATION) return gate ? ggml_mul(g->ctx, gate, x) : x;
-    if (!gate && (activation == MOTET_GELU || activation == MOTET_GELU_TANH))
-        return motet_op_gelu(g, activation == MOTET_GELU_TANH, x);
-    return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated)
-                : ggml_unary(g->ctx, x, forms[activation].plain);
-}
-
-static tensor *feed_forward(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *x)
-{
-    tensor *gate = layer->gate.weight ? motet_op_linear(g, &layer->gate, x) : NULL;
-    tensor *up = motet_op_linear(g, &layer->up, x);
-    return motet_op_linear(g, &layer->down, motet_activate(g, stack->activation, gate, up));
+    if (!post_norm->gain) return motet_op_conv(g, &(motet_conv){.linear = *linear, .gain = gain, .n_taps = 1}, NULL, y, x);
+    y = norm(g, stack, post_norm, motet_op_linear(g, linear, y));
+    return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
 }
 
 tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_layer *layer,
@@ -136,15 +114,16 @@ tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_
         x = ggml_get_rows(g->ctx, x, in->wanted);
         y = ggml_get_rows(g->ctx, y, in->wanted);
     }
-    y = motet_op_linear(g, attends ? &layer->attention.out : &layer->conv_out, y);
-    x = motet_op_residual(g, x, layer->mixer_gain, norm_if_present(g, stack, &layer->mixer_post_norm, y));
+    x = add_branch(g, stack, x, layer->mixer_gain, &layer->mixer_post_norm, attends ? &layer->attention.out : &layer->conv_out, y);
 
     if (crosses) {
         y = cross_attend(g, stack, &layer->cross, in, norm(g, stack, &layer->cross_norm, x));
-        x = motet_op_residual(g, x, NULL, motet_op_linear(g, &layer->cross.out, y));
+        x = add_branch(g, stack, x, NULL, &(motet_norm){0}, &layer->cross.out, y);
         if (in->wanted) x = ggml_get_rows(g->ctx, x, in->wanted);
     }
 
-    y = feed_forward(g, stack, layer, norm(g, stack, &layer->ffn_norm, x));
-    return motet_op_residual(g, x, layer->ffn_gain, norm_if_present(g, stack, &layer->ffn_post_norm, y));
+    y = norm(g, stack, &layer->ffn_norm, x);
+    tensor *gate = layer->gate.weight ? motet_op_linear(g, &layer->gate, y) : NULL;
+    y = motet_op_activate(g, stack->activation, gate, motet_op_linear(g, &layer->up, y));
+    return add_branch(g, stack, x, layer->ffn_gain, &layer->ffn_post_norm, &layer->down, y);
 }

@@ -28,9 +28,6 @@ typedef struct {
     bool cache_only; /* No row goes on, and the result is NULL. */
 } motet_layer_inputs;
 
-/* activation(x); or, with a gate, activation(gate) * x. */
-tensor *motet_activate(motet_graph *g, motet_activation activation, tensor *gate, tensor *x);
-
 /* Enough graph nodes for any layer. */
 enum { MOTET_LAYER_NODES = 320 };
 

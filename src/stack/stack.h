@@ -15,15 +15,6 @@ enum {
 
 /* The last is no layer's own: it names the pool that cross-attention reads. */
 typedef enum { MOTET_MIXER_ATTENTION, MOTET_MIXER_CONVOLUTION, MOTET_MIXER_CROSS } motet_mixer;
-typedef enum { MOTET_ROPE_NONE, MOTET_ROPE_NEIGHBOURS, MOTET_ROPE_HALVES } motet_rope_pairs;
-typedef enum { MOTET_SILU, MOTET_GELU, MOTET_GELU_TANH, MOTET_RELU, MOTET_NO_ACTIVATION } motet_activation;
-
-typedef struct {
-    motet_rope_pairs pairs;
-    float base;
-    bool is_scaled; /* By the stack's rope_factors. */
-    float slowing;  /* Divides the positions, unless it is 0. */
-} motet_rope;
 
 typedef struct {
     motet_linear q, k, v, out;

@@ -125,10 +125,11 @@ static void check_product(motet_storage storage, int n_in, int n_out, int n_rows
     p.history = between(0, 1) ? activations_for(storage, n_in * p.lead * p.n_batches) : NULL;
     p.bias = perhaps(n_out);
     p.slope = count > 16 ? perhaps(1) : NULL;
+    p.gain = perhaps(n_out);
     p.residual = perhaps(count);
     float *alone = multiplied(tuned, p, 1), *want = multiplied(plain, p, 1);
     /* Against the size of a typical sum, since the few sums of a small case may all be near 0. */
-    for (int i = 0; i < count; i++) assert_true(fabsf(alone[i] - want[i]) <= 8 * ROUNDING * sqrt(width));
+    for (int i = 0; i < count; i++) assert_true(fabsf(alone[i] - want[i]) <= 8 * ROUNDING * sqrt(width) * (p.gain ? 1 + fabsf(p.gain[i % n_out]) : 1));
     assert_memory_equal(multiplied(tuned, p, THREAD_COUNTS[between(0, 3)]), alone, count * sizeof(float));
     if (motet_is_quantised(storage)) check_packed(p, alone);
     release_guarded();
@@ -234,14 +235,12 @@ static void rows_match_at_every_tail(void **state)
             plain->norm(want, x, n, is_centred, 1e-5f, gain, bias);
             assert_close(got, want, n, ROUNDING);
         }
-        for (int is_tanh = 0; is_tanh < 2; is_tanh++) {
-            tuned->gelu(got, branch, n, is_tanh);
-            plain->gelu(want, branch, n, is_tanh);
-            for (int i = 0; i < n; i++) assert_true(fabsf(got[i] - want[i]) <= 4e-7 * (1 + fabsf(branch[i])));
+        for (motet_activation activation = 0; activation < MOTET_NO_ACTIVATION; activation++) {
+            tuned->activate(got, branch, gain, n, activation);
+            plain->activate(want, branch, gain, n, activation);
+            for (int i = 0; i < n; i++)
+                assert_true(fabsf(got[i] - want[i]) <= 4e-7 * (1 + fabsf(branch[i])) * (gain ? fabsf(gain[i]) : 1));
         }
-        tuned->gate(got, x, branch, x, n);
-        plain->gate(want, x, branch, x, n);
-        assert_close(got, want, n, ROUNDING);
         release_guarded();
     }
 }

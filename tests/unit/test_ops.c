@@ -187,36 +187,66 @@ static void norms_scale_each_row(void **state)
     }
 }
 
-static void gelu_has_both_forms_over_its_whole_range(void **state)
+static double activated(motet_activation activation, double v)
+{
+    if (activation == MOTET_SILU) return v / (1 + exp(-v));
+    if (activation == MOTET_GELU) return v / 2 * (1 + erf(v * M_SQRT1_2));
+    if (activation == MOTET_GELU_TANH) return v / 2 * (1 + tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)));
+    return activation == MOTET_RELU ? fmax(v, 0) : v;
+}
+
+static void activations_hold_over_their_whole_range(void **state)
 {
     (void)state;
     for (int i = 0; i < N_CASES; i++) {
         trial t = begin(true);
-        int width = between(20, 200), n_rows = between(1, 9), spread = 1 << i / 2 % 6;
-        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 1, 1);
-        tensor *y = motet_op_gelu(t.g, i % 2, ggml_scale(t.g->ctx, x, (float)spread));
+        int width = between(20, 200), n_rows = between(1, 9), spread = 1 << i / 5 % 6;
+        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 1, 1), *factor = perhaps(&t, width, n_rows, 1);
+        tensor *wide = ggml_scale(t.g->ctx, x, (float)spread);
+        tensor *y = motet_op_activate(t.g, i % 5, factor ? wide : NULL, factor ? factor : wide);
         float *want = run(&t, y, width, n_rows, 1);
-        for (int c = 0; c < width * n_rows; c++) {
-            double v = spread * at(x, c % width, c / width, 0, 0);
-            want[c] =
-                (float)(v / 2 * (1 + (i % 2 ? tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)) : erf(v * M_SQRT1_2))));
-        }
+        for (int c = 0; c < width * n_rows; c++)
+            want[c] = (float)(activated(i % 5, spread * at(x, c, 0, 0, 0)) * at_or(factor, c, 1));
         end(&t, y, F32_ERROR);
     }
 }
 
-static void residual_adds_a_gated_branch(void **state)
+/* Our kernels join a norm or an activation to the quantising after it, whether or not its floats are read too. */
+static void joined_steps_give_what_they_give_apart(void **state)
 {
     (void)state;
     for (int i = 0; i < N_CASES; i++) {
         trial t = begin(false);
-        int width = between(1, 200), n_rows = between(1, 9);
-        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 2, 1), *gain = perhaps(&t, width, 1, 1);
-        tensor *branch = drawn(&t, GGML_TYPE_F32, width, n_rows, 2, 1), *y = motet_op_residual(t.g, x, gain, branch);
+        int width = 32 * between(1, 5), n_rows = between(1, 9);
+        motet_linear linear = {.weight = drawn(&t, GGML_TYPE_Q8_0, width, width, 1, 1)};
+        motet_norm norm = {perhaps(&t, width, 1, 1), perhaps(&t, width, 1, 1)};
+        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 2, 1), *gate = perhaps(&t, width, n_rows, 2), *y[2];
+        for (int is_apart = 0; is_apart < 2; is_apart++) {
+            tensor *rows = i % 2 ? motet_op_activate(t.g, MOTET_SILU, gate, x) : motet_op_norm(t.g, i / 2 % 2, 1e-5F, &norm, x);
+            y[is_apart] = motet_op_linear(t.g, &linear, is_apart ? ggml_cont(t.g->ctx, rows) : rows);
+            if (i % 3 == 0) y[is_apart] = ggml_add(t.g->ctx, y[is_apart], rows);
+        }
+        motet_graph_output(t.g, y[1]);
+        float *want = run(&t, y[0], width, n_rows, 2);
+        ggml_backend_tensor_get(y[1], want, 0, ggml_nbytes(y[1]));
+        end(&t, y[0], F32_ERROR);
+    }
+}
+
+static void a_product_adds_a_gated_branch(void **state)
+{
+    (void)state;
+    for (int i = 0; i < N_CASES; i++) {
+        trial t = begin(true);
+        int width = between(1, 200), n_rows = between(1, 19);
+        motet_conv conv = {.linear.weight = drawn(&t, GGML_TYPE_F32, 1, width, 1, 1), .n_taps = 1};
+        conv.gain = perhaps(&t, width, 1, 1);
+        tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 2, 1), *branch = drawn(&t, GGML_TYPE_F32, 1, n_rows, 2, 1);
+        tensor *y = motet_op_conv(t.g, &conv, NULL, branch, x);
         float *want = run(&t, y, width, n_rows, 2);
         for (int row = 0; row < 2 * n_rows; row++)
             for (int c = 0; c < width; c++)
-                *want++ = (float)(at(x, c, row, 0, 0) + at_or(gain, c, 1) * at(branch, c, row, 0, 0));
+                *want++ = (float)(at(x, c, row, 0, 0) + at_or(conv.gain, c, 1) * at(conv.linear.weight, 0, c, 0, 0) * at(branch, 0, row, 0, 0));
         end(&t, y, F32_ERROR);
     }
 }
@@ -370,8 +400,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_is_a_product_plus_a_bias),
         cmocka_unit_test(norms_scale_each_row),
-        cmocka_unit_test(gelu_has_both_forms_over_its_whole_range),
-        cmocka_unit_test(residual_adds_a_gated_branch),
+        cmocka_unit_test(activations_hold_over_their_whole_range),
+        cmocka_unit_test(joined_steps_give_what_they_give_apart),
+        cmocka_unit_test(a_product_adds_a_gated_branch),
         cmocka_unit_test(conv_reads_its_taps_and_carries_its_history),
         cmocka_unit_test(attend_sees_every_key_of_its_batch),
         cmocka_unit_test(attend_pool_sees_only_its_reach),

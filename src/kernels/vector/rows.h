@@ -127,25 +127,21 @@ INLINE vec normal_tail(vec a)
 
 INLINE vec logistic_tail(vec a)
 {
-    vec odds = vec_exp2(a * (1 + MOTET_GELU_CUBIC * a * a) * (float)(-MOTET_GELU_SLOPE * M_LOG2E));
+    vec odds = vec_exp2(a * (float)-M_LOG2E);
     return odds / (1 + odds);
 }
 
-/* Either form is a ReLU, less |x| times a tail. */
-static void gelu(float *y, const float *x, int width, bool is_tanh)
+/* Each is a ReLU, less |x| times a tail. */
+static void activate(float *y, const float *x, const float *factor, int width, motet_activation activation)
 {
     for (int i = 0; i < width; i += LANES) {
-        vec value = vec_load(x + i, width - i), a = vec_max(value, -value);
-        vec_store(y + i, vec_max(value, vec_all(0)) - a * (is_tanh ? logistic_tail(a) : normal_tail(a)), width - i);
-    }
-}
-
-static void gate(float *y, const float *x, const float *gain, const float *branch, int width)
-{
-    for (int i = 0; i < width; i += LANES) {
-        int count = width - i;
-        vec_store(y + i, vec_fma(vec_load(gain + i, count), vec_load(branch + i, count), vec_load(x + i, count)),
-                  count);
+        vec value = vec_load(x + i, width - i), a = vec_max(value, -value), tail = vec_all(0);
+        if (activation == MOTET_SILU) tail = logistic_tail(a);
+        if (activation == MOTET_GELU) tail = normal_tail(a);
+        if (activation == MOTET_GELU_TANH) tail = logistic_tail(MOTET_GELU_SLOPE * a * (1 + MOTET_GELU_CUBIC * a * a));
+        value = vec_max(value, vec_all(0)) - a * tail;
+        if (factor) value *= vec_load(factor + i, width - i);
+        vec_store(y + i, value, width - i);
     }
 }
 
@@ -170,7 +166,6 @@ static void use_rows(motet_kernels *k)
     k->mix = mix;
     k->soften = soften;
     k->norm = norm;
-    k->gelu = gelu;
-    k->gate = gate;
+    k->activate = activate;
     k->read = read_streams;
 }

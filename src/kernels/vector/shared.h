@@ -25,6 +25,7 @@ INLINE void prefetch_ending(const motet_ending *to, int n_rows, int column)
 INLINE void finish(motet_ending to, int row, int column, int count, vec sum)
 {
     if (to.slope) sum = vec_fma(vec_min(vec_all(0), sum), vec_all(*to.slope), vec_max(vec_all(0), sum));
+    if (to.gain) sum *= vec_load(to.gain + column, count);
     if (to.residual) sum += vec_load(to.residual + row * to.y_stride + column, count);
     vec_store(to.y + row * to.y_stride + column, sum, count);
 }

@@ -139,7 +139,7 @@ static tensor *merge(motet_graph *g, const motet_stack *stack, const motet_merge
     x = motet_op_norm(g, MOTET_NORM_LAYER, stack->epsilon, &merger->norm,
                       ggml_reshape_2d(g->ctx, x, n_normed, count / n_normed));
     x = motet_op_linear(g, &merger->up, ggml_reshape_2d(g->ctx, x, n_joined, count / n_joined));
-    return motet_graph_output(g, motet_op_linear(g, &merger->down, motet_activate(g, MOTET_GELU, NULL, x)));
+    return motet_graph_output(g, motet_op_linear(g, &merger->down, motet_op_activate(g, MOTET_GELU, NULL, x)));
 }
 
 motet_status motet_vision_graph(const motet_qwen_vision *vision, const uint8_t *pixels, motet_extent extent,
@@ -195,7 +195,7 @@ static void build_neck(motet_graph *g, const motet_sam_encoder *encoder, tensor 
         tensor *x = image;
         if (branch->doublings[0].weight) x = motet_map_double(g, &branch->doublings[0], x);
         if (branch->doublings[1].weight)
-            x = motet_map_double(g, &branch->doublings[1], motet_activate(g, MOTET_GELU, NULL, x));
+            x = motet_map_double(g, &branch->doublings[1], motet_op_activate(g, MOTET_GELU, NULL, x));
         x = motet_map_convolve(g, &branch->smooth, motet_op_linear(g, &branch->narrow, x));
         motet_graph_add(g, ggml_cpy(g->ctx, x, maps[i]));
     }
