@@ -45,7 +45,7 @@ def text(options: argparse.Namespace, folder: Path) -> Subject:
 
 def whisper(options: argparse.Namespace, folder: Path) -> Subject:
     recording = join(read_clips(), folder / "clips.wav").path
-    command = ("transcribe", recording, "-m", WHISPER, "--language", "en", "--no-timestamps")
+    command = ("transcribe", recording, "-m", WHISPER, "--language", "en", "--timestamps=never")
     return Subject(WHISPER, [command], {"Relative error": "text.logits", "Encoder's error": "audio.rows"})
 
 

@@ -44,7 +44,7 @@ class Case(NamedTuple):
             "--max-tokens": self.max_tokens,
         }
         words = [str(word) for flag, value in named.items() if value for word in (flag, value)]
-        return words if self.timed else [*words, "--no-timestamps"]
+        return [*words, "--timestamps", "always" if self.timed else "never"]
 
 
 REAL = {

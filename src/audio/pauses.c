@@ -63,3 +63,18 @@ bool motet_is_audible(const float *samples, size_t n_samples)
         if (fabsf(samples[i]) >= 1e-3F) return true;
     return false;
 }
+
+motet_sound motet_find_sound(const float *samples, size_t n_samples)
+{
+    enum { REACH = 10 };
+    double running[MOST_BLOCKS + 1] = {0}, loudest = 0, least_db = INFINITY, most_db = -INFINITY;
+    int n_blocks = sum_powers(samples, n_samples, running), first = 0, end = n_blocks;
+    for (int block = 0; block < n_blocks; block++) loudest = fmax(loudest, running[block + 1] - running[block]);
+    while (first < end && running[first + 1] - running[first] < loudest / 1000) first++;
+    while (end > first && running[end] - running[end - 1] < loudest / 1000) end--;
+    for (int place = first + REACH; place + REACH <= end; place++) {
+        least_db = fmin(least_db, level_db(running, place, REACH));
+        most_db = fmax(most_db, level_db(running, place, REACH));
+    }
+    return (motet_sound){(size_t)first * BLOCK, end == n_blocks ? n_samples : (size_t)end * BLOCK, most_db - least_db < 5};
+}

@@ -137,6 +137,9 @@ motet_status motet_file_map(const motet_file *file, const void **bytes, motet_er
 {
     void *mapped = mmap(NULL, file->n_bytes, PROT_READ, MAP_SHARED, file->descriptor, 0);
     *bytes = mapped == MAP_FAILED ? NULL : mapped;
+#ifdef MADV_HUGEPAGE
+    if (*bytes) madvise(mapped, file->n_bytes, MADV_HUGEPAGE); /* Where the file system can, it maps much sooner. */
+#endif
     return *bytes ? MOTET_OK : fail_with_errno("map", file->path, err);
 }
 

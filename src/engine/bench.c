@@ -110,7 +110,7 @@ static motet_status measure(motet_engine *engine, const motet_params *params, me
     motet_status status = motet_params_new("model", &settings, err);
     if (status == MOTET_OK && weights) status = motet_params_set(settings, "weights", weights, err);
     engine->report = NULL; /* Making up the weights is no conversion. */
-    if (status == MOTET_OK) status = motet_model_invent(engine, m->family, m->what->stage, settings, &model, err);
+    if (status == MOTET_OK) status = motet_model_invent(engine, m->family, m->what, settings, &model, err);
     engine->report = report;
     if (status == MOTET_OK) status = motet_params_new(m->what->task->name, &defaults, err);
     if (status == MOTET_OK)

@@ -28,8 +28,8 @@ motet_status motet_source_tokenizer(const motet_source *source, motet_tokenizer 
 motet_status motet_family_task(const motet_family *family, const char *name, const char *path, const motet_task **task,
                                motet_error *err);
 
-/* A model of the family's published shape, with random weights in one stage, or in MOTET_BOTH_STAGES. */
-motet_status motet_model_invent(motet_engine *engine, const motet_family *family, int stage,
+/* A model of the benchmark's shape, with random weights in its stage. */
+motet_status motet_model_invent(motet_engine *engine, const motet_family *family, const motet_bench_case *what,
                                 const motet_params *settings, motet_model **model, motet_error *err);
 
 /* Starts and queues a job. `params` are copied. */

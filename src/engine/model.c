@@ -150,7 +150,7 @@ motet_status motet_model_open(motet_engine *engine, const char *path, const mote
     return load(examine(engine, path, settings, model, err), model, err);
 }
 
-motet_status motet_model_invent(motet_engine *engine, const motet_family *family, int stage,
+motet_status motet_model_invent(motet_engine *engine, const motet_family *family, const motet_bench_case *what,
                                 const motet_params *settings, motet_model **model, motet_error *err)
 {
     motet_model *m = *model = motet_alloc(1, sizeof *m);
@@ -159,12 +159,12 @@ motet_status motet_model_invent(motet_engine *engine, const motet_family *family
     motet_plan *plan = &m->weights.plan;
     motet_status status = motet_source_new("random weights", &plan->source, err);
     for (size_t i = 0; status == MOTET_OK && i < MOTET_COUNT(family->published) && family->published[i].key; i++) {
-        const char *key = family->published[i].key, *json = family->published[i].json;
+        const char *key = family->published[i].key, *json = i == 0 && what->config ? what->config : family->published[i].json;
         status = motet_source_add_bytes(plan->source, key, key, json, strlen(json), err);
     }
     if (status == MOTET_OK) status = plan_model(m, settings, err);
     if (status == MOTET_OK && motet_source_side_file(plan->source, "tokenizer.json")) status = load_tokenizer(m, err);
-    if (stage != MOTET_BOTH_STAGES) plan->stages[1 - stage].device = NULL;
+    if (what->stage != MOTET_BOTH_STAGES) plan->stages[1 - what->stage].device = NULL;
     return load(status, model, err);
 }
 

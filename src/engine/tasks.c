@@ -113,7 +113,7 @@ static const motet_param_info TRANSCRIBE[] = {
     INTEGER("max-tokens", "512", 1, 1 << 14, "cut the text of each stretch, of up to 30 s, at this length"),
     FLAG("song", "hear singing, with HeartTranscriptor's settings; Whisper only"),
     INTEGER("beams", NULL, 1, 8, "texts that Whisper weighs at once (default: 2 with song, else the model's, 1)"),
-    FLAG("no-timestamps", "Whisper writes no times, so a segment is a whole stretch"),
+    CHOICE("timestamps", "always never", "whether Whisper times segments within a stretch (default: in those over 8 s)"),
     INTEGER("seed", "0", 0, MOTET_LAST_SEED, "the seed of Whisper's draws, when its first text loops or is unlikely"),
     RECORDS,
 };

@@ -34,7 +34,7 @@ def model():
 def transcribe(motet, model):
     """Runs the random checkpoint on two seconds of noise."""
     record("a.wav", sound(2))
-    return lambda *flags, **run: motet("transcribe", "a.wav", "-m", model, "--no-timestamps", *flags, **run)
+    return lambda *flags, **run: motet("transcribe", "a.wav", "-m", model, "--timestamps=never", *flags, **run)
 
 
 @pytest.mark.parametrize("case", cases_in("search"))

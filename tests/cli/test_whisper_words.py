@@ -43,7 +43,7 @@ def test_the_scorer_finds_each_kind_of_error():
     assert len(edits(list("kitten"), list("sitting"))) == 3
 
 
-@pytest.mark.parametrize(("flags", "in_transformers"), [(["--no-timestamps"], 2), ([], 5)], ids=["untimed", "timed"])
+@pytest.mark.parametrize(("flags", "in_transformers"), [([], 2), (["--timestamps=always"], 5)], ids=["default", "timed"])
 def test_the_clips_have_at_most_one_error_more_than_in_transformers(motet, clips, unsanitized, flags, in_transformers):
     said = [word for clip in clips for word in clip.words]
     errors = edits(said, words_heard(motet, *(clip.path for clip in clips), *flags))
@@ -85,7 +85,6 @@ def test_silence_and_white_noise_give_no_words(motet):
     assert texts_of(motet, silence=silence(40), hiss=sound(10) // 50, noise=sound(30)) == ["", "", ""]
 
 
-@pytest.mark.xfail(strict=True, reason='whisper-tiny hears "." and "Thank you.", in transformers too')
 def test_steady_tones_give_no_words(motet, unsanitized):
     hum, tone = (3000 * np.sin(2 * np.pi * hz * np.arange(10 * HZ) / HZ) for hz in (50, 440))
     assert texts_of(motet, hum=hum, tone=tone) == ["", ""]
@@ -96,6 +95,14 @@ def test_live_transcription_gives_nearly_the_same_words(motet, clips, unsanitize
     result = motet(*ENGLISH, "--live", "-", "--rate", HZ, "--json", input=whole.samples.tobytes()).json
     errors = edits(whole.words, words_of(result["text"]))
     assert len(result["segments"]) >= len(clips) and len(errors) <= 7, errors
+
+
+def test_live_segments_leave_out_the_silence_around_them(motet, clips, unsanitized):
+    first, second = clips[1].samples, clips[4].samples
+    samples = np.concatenate([first, silence(1.5), second, silence(1.5)])
+    segments = motet(*ENGLISH, "--live", "-", "--rate", HZ, "--json", input=samples.tobytes()).json["segments"]
+    want = [*SPOKEN[1], *(len(first) / HZ + 1.5 + seconds for seconds in SPOKEN[4])]
+    assert [segment[edge] for segment in segments for edge in ("start", "end")] == pytest.approx(want, abs=0.3)
 
 
 def ten_minutes(clips, seed, pauses=(0.05, 0.1, 0.15, 0.2, 0.4, 1)):
@@ -116,12 +123,13 @@ def ten_minutes(clips, seed, pauses=(0.05, 0.1, 0.15, 0.2, 0.4, 1)):
 
 def test_no_word_is_lost_or_doubled_at_a_cut(motet, clips, unsanitized):
     samples, said, gaps = ten_minutes(clips, 1)
-    segments = motet(*ENGLISH, record("long.wav", samples), "--no-timestamps", "--json").json["segments"]
+    segments = motet(*ENGLISH, record("long.wav", samples), "--timestamps=never", "--json").json["segments"]
     stretches = [words_of(segment["text"]) for segment in segments]
     errors = edits(said, [word for stretch in stretches for word in stretch])
     assert len(segments) > 20 and len(errors) < len(said) / 10
-    for segment, place in zip(segments[:-1], itertools.accumulate(map(len, stretches)), strict=False):
-        assert any(start - 0.02 <= segment["end"] <= end + 0.02 for start, end in gaps), segment
+    places = itertools.accumulate(map(len, stretches))
+    for (segment, after), place in zip(itertools.pairwise(segments), places, strict=False):
+        assert any(start - 0.02 <= after["start"] and segment["end"] <= end + 0.02 for start, end in gaps), segment
         near = [error for error in errors if place - 2 <= error.place <= place + 1]
         # The model mishears "ill disposed" as one word or three, wherever it stands.
         assert not near or any(error.said and error.heard for error in near), (segment, near)

@@ -9,6 +9,8 @@
 #include <zlib.h>
 
 enum { PROMPT_IDS = 4, TOP_K = 50, LEAST_ADVANCE = MOTET_MEL_HZ };
+/* A stretch this short makes one subtitle. Asking for no times there is quicker, and is how Whisper is scored. */
+enum { LONGEST_UNTIMED = 8 * MOTET_MEL_HZ };
 
 /* As HeartTranscriptor's reference has it. */
 static const motet_whisper_effort FOR_SONGS = {2, 256, 4, {0, 0.1, 0.2, 0.4}, 1.8, -1, 0.4};
@@ -18,7 +20,7 @@ typedef struct {
     motet_whisper *model;
     const motet_whisper_rules *rules;
     motet_whisper_effort effort;
-    bool is_timed, translates, is_language_settled, was_cut, holds_weights;
+    bool is_timed, translates, is_language_settled, has_spoken, was_cut, holds_weights;
     const motet_language *language;
     motet_choices replay;
 
@@ -27,6 +29,7 @@ typedef struct {
     motet_beams *beams;
     enum { WAIT, HEAR, FEED, FED, CHOOSE } phase;
     size_t n_samples; /* In the stretch. */
+    motet_sound sound;
     int attempt;
     double no_speech;
     int32_t prompt[PROMPT_IDS];
@@ -61,13 +64,10 @@ static motet_status start(motet_job *job, motet_error *err)
     t->job = job;
     t->model = job->model->state;
     t->rules = &t->model->rules;
-    t->is_timed = !motet_param_number(job->params, "no-timestamps");
     MOTET_TRY(choose_language(t, err));
-    t->n_prompt = 1 + 2 * t->rules->is_multilingual + !t->is_timed;
     t->effort = motet_param_number(job->params, "song") ? FOR_SONGS : t->rules->effort;
     if (motet_params_get(job->params, "beams")) t->effort.n_beams = (int)motet_param_number(job->params, "beams");
-    t->effort.most_tokens = MOTET_MIN(MOTET_MIN(t->effort.most_tokens, t->rules->most_positions - t->n_prompt),
-                                      (int)motet_param_number(job->params, "max-tokens"));
+    t->effort.most_tokens = MOTET_MIN(t->effort.most_tokens, (int)motet_param_number(job->params, "max-tokens"));
     MOTET_TRY(motet_replay_read(job->replay, MOTET_TRACED_TOKENS, 0, t->rules->vocab - 1, &t->replay, err));
     if (t->replay.values && t->replay.count == 0)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", job->replay->path);
@@ -105,7 +105,7 @@ static motet_status reserve(motet_job *job, motet_error *err)
     t->holds_weights = true;
     motet_status status = motet_memory_new(&m->decoder, m->encoder.context, &t->memory, err);
     if (status == MOTET_OK)
-        status = motet_beams_new(&m->decoder, t->effort.n_beams, t->n_prompt + t->effort.most_tokens, &t->beams, err);
+        status = motet_beams_new(&m->decoder, t->effort.n_beams, t->rules->most_positions, &t->beams, err);
     if (status == MOTET_OK) status = motet_whisper_ear_open(&t->ear, m, err);
     if (status != MOTET_OK) release(t);
     return status;
@@ -132,8 +132,10 @@ static bool emit_segment(transcribing *t, const int32_t *ids, int n_ids, size_t 
     motet_piece text = motet_trim(t->said.count ? t->said.items : "", t->said.count);
     if (!text.n_bytes) return true;
     t->is_language_settled = true;
+    const char *joined = t->has_spoken ? t->said.items : text.text;
+    t->has_spoken = true;
     t->said.items[text.text + text.n_bytes - t->said.items] = '\0';
-    motet_job_emit(t->job, (motet_event){.kind = MOTET_EVENT_TEXT, .text = t->said.items});
+    motet_job_emit(t->job, (motet_event){.kind = MOTET_EVENT_TEXT, .text = joined});
     motet_job_emit(t->job, (motet_event){.kind = MOTET_EVENT_SEGMENT,
                                          .text = text.text,
                                          .start_s = motet_speech_seconds(t->job->inbox.n_taken + start),
@@ -165,8 +167,9 @@ static bool emit_segments(transcribing *t, const int32_t *ids, int n_ids, size_t
     t->was_cut |= is_cut;
     if (is_cut)
         motet_job_notice(t->job, "The text up to %.1f s was cut at its budget of %d tokens.",
-                         motet_speech_seconds(t->job->inbox.n_taken + t->n_samples), t->effort.most_tokens);
-    return emit_segment(t, ids + first, n_ids - first, start, t->n_samples);
+                         motet_speech_seconds(t->job->inbox.n_taken + t->n_samples), n_ids);
+    start = first ? start : t->sound.first;
+    return emit_segment(t, ids + first, n_ids - first, start, t->sound.end > start ? t->sound.end : t->n_samples);
 }
 
 static motet_status finish(transcribing *t)
@@ -182,7 +185,8 @@ static void begin_attempt(transcribing *t, int attempt)
 {
     t->attempt = attempt;
     int width = t->effort.temperatures[attempt] ? 1 : t->effort.n_beams;
-    motet_beams_begin(t->beams, (motet_search){width, t->effort.most_tokens, t->rules->end, t->rules->length_penalty});
+    int most_ids = MOTET_MIN(t->effort.most_tokens, t->rules->most_positions - t->n_prompt);
+    motet_beams_begin(t->beams, (motet_search){width, most_ids, t->rules->end, t->rules->length_penalty});
     t->beams->live[0].sequence->memory = t->memory;
     t->prompt[0] = t->rules->start;
     t->traced_logits.count = 0;
@@ -206,7 +210,9 @@ static motet_status end_attempt(transcribing *t, motet_error *err)
     double compression = compression_of(text, t->rules->vocab);
     if (!compression) return MOTET_OUT_OF_MEMORY(err);
     bool is_unlikely = text->log_probability < t->effort.least_log_probability * text->n_ids;
-    bool is_silent = is_unlikely && t->no_speech > t->effort.most_no_speech;
+    /* To a hum or a hiss, Whisper is sure that the words are "Thank you". */
+    bool is_silent = t->sound.is_steady ? t->no_speech > t->effort.most_no_speech / 2
+                                        : is_unlikely && t->no_speech > t->effort.most_no_speech;
     if (!is_silent && (is_unlikely || compression > t->effort.most_compression) &&
         t->attempt + 1 < t->effort.n_temperatures) {
         begin_attempt(t, t->attempt + 1);
@@ -315,7 +321,12 @@ static motet_status begin_stretch(transcribing *t)
     size_t window = (size_t)t->model->encoder.context * MOTET_WHISPER_ROW_SAMPLES;
     bool is_live = motet_param_number(t->job->params, "live");
     if (motet_job_next_stretch(t->job, window, is_live, &t->n_samples) == MOTET_DONE) return finish(t);
-    if (t->n_samples) t->phase = HEAR;
+    if (!t->n_samples) return MOTET_OK;
+    const char *timestamps = motet_params_get(t->job->params, "timestamps");
+    t->is_timed = timestamps ? strcmp(timestamps, "always") == 0 : t->n_samples > LONGEST_UNTIMED;
+    t->n_prompt = 1 + 2 * t->rules->is_multilingual + !t->is_timed;
+    t->sound = motet_find_sound(motet_inbox_samples(&t->job->inbox), t->n_samples);
+    t->phase = HEAR;
     return MOTET_OK;
 }
 
