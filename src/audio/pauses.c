@@ -76,5 +76,6 @@ motet_sound motet_find_sound(const float *samples, size_t n_samples)
         least_db = fmin(least_db, level_db(running, place, REACH));
         most_db = fmax(most_db, level_db(running, place, REACH));
     }
-    return (motet_sound){(size_t)first * BLOCK, end == n_blocks ? n_samples : (size_t)end * BLOCK, most_db - least_db < 5};
+    return (motet_sound){(size_t)first * BLOCK, end == n_blocks ? n_samples : (size_t)end * BLOCK,
+                         most_db - least_db < 5};
 }

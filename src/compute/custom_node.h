@@ -4,7 +4,8 @@
 
 #include "compute/ops_custom.h"
 
-/* An F32 node. Sources may be NULL. `settings` is copied into the graph's arena, as the node's `extra`, and given to `compute`. */
+/* An F32 node. Sources may be NULL. `settings` is copied into the graph's arena, as the node's `extra`, and given to
+ * `compute`. */
 tensor *motet_custom_node(motet_graph *g, ggml_custom_op_t compute, const void *settings, size_t settings_bytes,
                           const int64_t ne[4], tensor **sources, int n_sources);
 /* Room for each thread, as a source; NULL for none. */

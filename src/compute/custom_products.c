@@ -1,10 +1,12 @@
 /* Products and attention, as nodes. */
 #include "compute/custom_node.h"
 #include "kernels/gemm.h"
+#include "kernels/parts.h"
 
 typedef struct {
     const motet_kernels *kernels;
     int n_taps, dilation;
+    atomic_int n_parts_taken;
 } settings;
 
 int motet_storage_of(enum ggml_type type)
@@ -29,7 +31,8 @@ static motet_gemm product_of(const tensor *y, const settings *s)
     const tensor *weight = src[WEIGHT];
     int reach = (s->n_taps - 1) * s->dilation;
     return (motet_gemm){
-        .weights = {weight->data, weight->nb[1], (int)weight->ne[1], (int)weight->ne[0], motet_storage_of(weight->type), motet_is_packed(weight)},
+        .weights = {weight->data, weight->nb[1], (int)weight->ne[1], (int)weight->ne[0], motet_storage_of(weight->type),
+                    motet_is_packed(weight)},
         .x = src[X]->data,
         .history = motet_data_of(src[HISTORY]),
         .n_rows = (int)y->ne[1],
@@ -47,9 +50,12 @@ static motet_gemm product_of(const tensor *y, const settings *s)
 
 static void compute_product(tensor *y, int thread, int n_threads, void *user)
 {
-    const settings *s = user;
+    settings *s = user;
     motet_gemm product = product_of(y, s);
-    motet_gemm_run(s->kernels, &product, motet_scratch_of(y->src[PRODUCT_SCRATCH], thread), thread, n_threads);
+    void *scratch = motet_scratch_of(y->src[PRODUCT_SCRATCH], thread);
+    int n_units = motet_gemm_count_units(s->kernels, &product), n_parts = motet_count_parts(n_units, n_threads);
+    for (int part = thread; part < n_parts; part = motet_next_part(&s->n_parts_taken, n_parts, n_threads))
+        motet_gemm_run(s->kernels, &product, scratch, motet_part_of(n_units, n_threads, part));
 }
 
 bool motet_custom_multiplies(const motet_conv *conv)
@@ -71,7 +77,7 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
         [GAIN] = conv->gain,
         [RESIDUAL] = motet_contiguous(g, residual),
     };
-    settings s = {g->kernels, conv->n_taps, conv->dilation};
+    settings s = {.kernels = g->kernels, .n_taps = conv->n_taps, .dilation = conv->dilation};
     int64_t ne[] = {weight->ne[1], x->ne[1], x->ne[2], x->ne[3]};
     tensor *y = motet_custom_node(g, compute_product, &s, sizeof s, ne, sources, N_PRODUCT_SOURCES);
     motet_gemm shapes = product_of(y, &s);
@@ -104,9 +110,12 @@ static motet_attention attention_of(const tensor *y)
 
 static void compute_attention(tensor *y, int thread, int n_threads, void *user)
 {
-    const settings *s = user;
+    settings *s = user;
     motet_attention attention = attention_of(y);
-    motet_attention_run(s->kernels, &attention, motet_scratch_of(y->src[ATTENTION_SCRATCH], thread), thread, n_threads);
+    void *scratch = motet_scratch_of(y->src[ATTENTION_SCRATCH], thread);
+    int n_units = MOTET_ATTENTION_UNITS_A_THREAD * n_threads, n_parts = motet_count_parts(n_units, n_threads);
+    for (int part = thread; part < n_parts; part = motet_next_part(&s->n_parts_taken, n_parts, n_threads))
+        motet_attention_run(s->kernels, &attention, scratch, motet_part_of(n_units, n_threads, part), n_units);
 }
 
 tensor *motet_custom_attend(motet_graph *g, tensor *q, tensor *k, tensor *v, const motet_visibility *visibility)

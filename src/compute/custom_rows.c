@@ -38,8 +38,10 @@ static void compute_rows(tensor *node, int thread, int n_threads, void *user)
         float *result = (float *)node->data + row * node->ne[0];
         float *y = s->quantises ? motet_scratch_of(src[SCRATCH], thread) : result;
         const float *x = (const float *)src[X]->data + row * width;
-        if (s->first == NORM) s->kernels->norm(y, x, width, s->is_centred, s->epsilon, factor, motet_data_of(src[BIAS]));
-        if (s->first == ACTIVATE) s->kernels->activate(y, x, factor ? factor + row * width : NULL, width, s->activation);
+        if (s->first == NORM)
+            s->kernels->norm(y, x, width, s->is_centred, s->epsilon, factor, motet_data_of(src[BIAS]));
+        if (s->first == ACTIVATE)
+            s->kernels->activate(y, x, factor ? factor + row * width : NULL, width, s->activation);
         if (s->first != COPY) x = y;
         if (src[TURNS]) {
             const float *turns = (const float *)src[TURNS]->data + row / node->ne[1] % node->ne[2] * width;
@@ -72,7 +74,8 @@ static tensor *make(motet_graph *g, draft d)
 /* The steps that made x, if more may follow them and it is not yet in the graph; else a copy of it. */
 static draft continuing(motet_graph *g, tensor *x)
 {
-    if (strcmp(x->name, OPEN) != 0 || x->flags & GGML_TENSOR_FLAG_COMPUTE) return (draft){.sources = {motet_contiguous(g, x)}};
+    if (strcmp(x->name, OPEN) != 0 || x->flags & GGML_TENSOR_FLAG_COMPUTE)
+        return (draft){.sources = {motet_contiguous(g, x)}};
     return (draft){*(const steps *)x->extra, {x->src[X], x->src[FACTOR], x->src[BIAS]}};
 }
 
@@ -84,7 +87,8 @@ tensor *motet_custom_norm(motet_graph *g, motet_norm_kind kind, float epsilon, c
 
 tensor *motet_custom_activate(motet_graph *g, motet_activation activation, tensor *x, tensor *factor)
 {
-    return make(g, (draft){{.first = ACTIVATE, .activation = activation}, {motet_contiguous(g, x), motet_contiguous(g, factor)}});
+    return make(g, (draft){{.first = ACTIVATE, .activation = activation},
+                           {motet_contiguous(g, x), motet_contiguous(g, factor)}});
 }
 
 tensor *motet_custom_quantised(motet_graph *g, tensor *x)
@@ -110,7 +114,8 @@ static void compute_turns(tensor *node, int thread, int n_threads, void *user)
             float angle = 0, *turns = (float *)node->data + row * node->ne[0];
             for (int axis = 0; axis < 2 && node->src[2 * axis]; axis++) {
                 const float *factors = motet_data_of(node->src[2 * axis + 1]);
-                angle += (float)((const int32_t *)node->src[2 * axis]->data)[row] * (frequency / (factors ? factors[i] : 1));
+                angle +=
+                    (float)((const int32_t *)node->src[2 * axis]->data)[row] * (frequency / (factors ? factors[i] : 1));
             }
             turns[i] = cosf(angle);
             turns[n_pairs + i] = sinf(angle);

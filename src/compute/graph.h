@@ -23,7 +23,7 @@ struct motet_graph {
     void *ports;                  /* The builder's own struct, naming its inputs and outputs. */
     struct {
         tensor *source, *result;
-    } prepared; /* The last activation that was quantised, for the products that share it. */
+    } prepared;                       /* The last activation that was quantised, for the products that share it. */
     tensor *turns[MOTET_GRAPH_TURNS]; /* Likewise, RoPE's latest tables. */
 
     struct ggml_cgraph *nodes, *slice;

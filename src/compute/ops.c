@@ -51,7 +51,8 @@ tensor *motet_op_activate(motet_graph *g, motet_activation activation, tensor *g
     if (activation == MOTET_NO_ACTIVATION) return gate ? ggml_mul(g->ctx, gate, x) : x;
     if (g->kernels) return motet_custom_activate(g, activation, gate ? gate : x, gate ? x : NULL);
     if (activation != MOTET_GELU_TANH || !g->exact)
-        return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated) : ggml_unary(g->ctx, x, forms[activation].plain);
+        return gate ? ggml_glu_split(g->ctx, gate, x, forms[activation].gated)
+                    : ggml_unary(g->ctx, x, forms[activation].plain);
     tensor *v = gate ? gate : x; /* On the CPU, ggml's own is a table of 16-bit values. */
     tensor *slope = ggml_scale_bias(g->ctx, ggml_sqr(g->ctx, v), MOTET_GELU_SLOPE * MOTET_GELU_CUBIC, MOTET_GELU_SLOPE);
     v = ggml_mul(g->ctx, v, ggml_sigmoid(g->ctx, ggml_mul(g->ctx, v, slope)));

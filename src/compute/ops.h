@@ -14,7 +14,8 @@ typedef struct {
 /* A motet_storage, or -1 for a type that the kernels do not read. */
 int motet_storage_of(enum ggml_type type);
 
-/* A weight in the kernels' own order, which only products and convolutions can read, and only in a graph with kernels. */
+/* A weight in the kernels' own order, which only products and convolutions can read, and only in a graph with kernels.
+ */
 static inline bool motet_is_packed(const tensor *weight)
 {
     return weight->op_params[0] && weight->op == GGML_OP_NONE;

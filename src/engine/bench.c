@@ -101,7 +101,7 @@ static motet_status time_job(motet_model *model, const motet_params *params, mot
 
 static motet_status measure(motet_engine *engine, const motet_params *params, measurement *m, motet_error *err)
 {
-    const char *weights = motet_params_get(params, "weights");
+    const char *weights = motet_params_get(params, "weights"), *codec = motet_params_get(params, "codec-weights");
     motet_params *settings = NULL, *defaults = NULL;
     motet_model *model = NULL;
     motet_job *job = NULL;
@@ -109,6 +109,7 @@ static motet_status measure(motet_engine *engine, const motet_params *params, me
     motet_os_reset_peak();
     motet_status status = motet_params_new("model", &settings, err);
     if (status == MOTET_OK && weights) status = motet_params_set(settings, "weights", weights, err);
+    if (status == MOTET_OK && codec) status = motet_params_set(settings, "codec-weights", codec, err);
     engine->report = NULL; /* Making up the weights is no conversion. */
     if (status == MOTET_OK) status = motet_model_invent(engine, m->family, m->what, settings, &model, err);
     engine->report = report;

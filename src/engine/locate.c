@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const motet_family *const motet_families[] = {&motet_heartmula_family, &motet_lfm3_family, &motet_instructsam_family,
-                                              &motet_whisper_family,   &motet_text_family, NULL};
+const motet_family *const motet_families[] = {&motet_heartmula_family,   &motet_whisper_family, &motet_lfm3_family,
+                                              &motet_instructsam_family, &motet_text_family,    NULL};
 
 /* Beside the code in a build folder; one up from bin/ or lib/ when it is installed. */
 static char *find_miniature(void)
@@ -56,7 +56,10 @@ static motet_status identify(motet_source *source, const motet_family **family, 
     } else {
         MOTET_TRY(add_gguf(source, err));
         if (gguf_find_key(source->gguf, "motet.is_packed") >= 0)
-            return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s is packed for Motet's cache; name the model that it came from, or make a file of that with motet convert", source->path);
+            return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                              "%s is packed for Motet's cache; name the model that it came from, or make a file of "
+                              "that with motet convert",
+                              source->path);
         const char *key = source->format == MOTET_FORMAT_MOTET ? "motet.family" : "general.architecture";
         const char *found = motet_gguf_string(source->gguf, key);
         snprintf(type, sizeof type, "%s", found ? found : "");
@@ -89,7 +92,7 @@ motet_status motet_family_task(const motet_family *family, const char *name, con
         for (size_t i = 0; i < MOTET_FAMILY_TASKS && (*task = (*each)->tasks[i]); i++) {
             if (strcmp((*task)->name, name) != 0) continue;
             if (*each == family) return MOTET_OK;
-            if (!able) able = *each;
+            able = *each;
         }
     }
     if (!able) return MOTET_FAIL(err, MOTET_BAD_INPUT, "\"%s\" is not a task that a model does", name);

@@ -159,7 +159,8 @@ motet_status motet_model_invent(motet_engine *engine, const motet_family *family
     motet_plan *plan = &m->weights.plan;
     motet_status status = motet_source_new("random weights", &plan->source, err);
     for (size_t i = 0; status == MOTET_OK && i < MOTET_COUNT(family->published) && family->published[i].key; i++) {
-        const char *key = family->published[i].key, *json = i == 0 && what->config ? what->config : family->published[i].json;
+        const char *key = family->published[i].key,
+                   *json = i == 0 && what->config ? what->config : family->published[i].json;
         status = motet_source_add_bytes(plan->source, key, key, json, strlen(json), err);
     }
     if (status == MOTET_OK) status = plan_model(m, settings, err);

@@ -55,7 +55,7 @@ static const motet_param_info ENGINE[] = {
 };
 
 static const motet_param_info MODEL[] = {
-    CHOICE("weights", WEIGHT_TYPES, "the weights' type (default: q8_0, or a GGUF's own)"),
+    CHOICE("weights", WEIGHT_TYPES, "the weights' type (default: q8_0; f16 for Whisper tiny and base; a GGUF's own)"),
     CHOICE("codec-weights", "f32 f16 bf16 q8_0 native",
            "the codec's type (default: f16, f32 with weights f32, or a GGUF's own)"),
     TEXT("codec-device", NULL, 64, "the codec's device, if it is not the engine's"),
@@ -113,7 +113,8 @@ static const motet_param_info TRANSCRIBE[] = {
     INTEGER("max-tokens", "512", 1, 1 << 14, "cut the text of each stretch, of up to 30 s, at this length"),
     FLAG("song", "hear singing, with HeartTranscriptor's settings; Whisper only"),
     INTEGER("beams", NULL, 1, 8, "texts that Whisper weighs at once (default: 2 with song, else the model's, 1)"),
-    CHOICE("timestamps", "always never", "whether Whisper times segments within a stretch (default: in those over 8 s)"),
+    CHOICE("timestamps", "always never",
+           "whether Whisper times segments within a stretch (default: in those over 8 s)"),
     INTEGER("seed", "0", 0, MOTET_LAST_SEED, "the seed of Whisper's draws, when its first text loops or is unlikely"),
     RECORDS,
 };
@@ -150,6 +151,7 @@ static const motet_param_info SEGMENT[] = {
 static const motet_param_info BENCH[] = {
     TEXT("names", NULL, 4096, "what to measure, separated by spaces (default: all)"),
     CHOICE("weights", WEIGHT_TYPES, "the weights' type (default: q8_0)"),
+    CHOICE("codec-weights", "f32 f16 bf16 q8_0", "the type of the codecs and of InstructSAM's vision (default: f16)"),
     INTEGER("repeats", "0", 0, 200, "timings to take the median of; 0 takes what fits in a few seconds"),
 };
 

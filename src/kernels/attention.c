@@ -71,8 +71,8 @@ static motet_matrix entries_at(const task *t, const motet_heads *heads, int firs
     const motet_attention *a = t->a;
     int offset = reach_of(a, t->queries.first / t->group).page_offset;
     int cell = a->reaches ? a->pages[offset + first / PAGE] * PAGE + first % PAGE : first;
-    return (motet_matrix){vector_at(heads, cell, t->kv_head, t->batch), heads->row_bytes, count, a->head_dim,
-                          heads->storage, false};
+    return (motet_matrix){
+        vector_at(heads, cell, t->kv_head, t->batch), heads->row_bytes, count, a->head_dim, heads->storage, false};
 }
 
 /* Entry i goes to place i % PACKED_KEYS. `keys` starts on a page. */
@@ -94,7 +94,8 @@ static void score_packed(const task *t, int query, motet_span keys, int block_st
 {
     const motet_float_products *m = &t->kernels->floats;
     int head_dim = t->a->head_dim, first = keys.first - block_start, end = keys.end - block_start;
-    motet_tile tile = {.n_taps = 1, .depth = head_dim, .n_rows = mix->n_rows, .to.y_stride = PACKED_KEYS};
+    motet_tile tile = {
+        .n_taps = 1, .depth = head_dim, .n_rows = mix->n_rows, .to.y_stride = PACKED_KEYS, .is_y_near = true};
     tile.ahead = (ptrdiff_t)t->a->q.row_bytes * motet_ceil_div(MOTET_TILE_ROWS, t->group);
     for (int r = 0; r < MOTET_TILE_ROWS; r++) tile.x[0][r] = query_at(t, query + MOTET_MIN(r, mix->n_rows - 1));
     for (int i = first - first % m->panel_rows; i < end; i += m->panel_rows) {
@@ -103,8 +104,12 @@ static void score_packed(const task *t, int query, motet_span keys, int block_st
         tile.to.y = t->work->scores[0] + i;
         m->tile(&tile);
     }
-    mix->values = (motet_matrix){t->work->packed + (PACKED_KEYS + first) * head_dim, head_dim * sizeof(float),
-                                 end - first, head_dim, MOTET_AS_F32, false};
+    mix->values = (motet_matrix){t->work->packed + (PACKED_KEYS + first) * head_dim,
+                                 head_dim * sizeof(float),
+                                 end - first,
+                                 head_dim,
+                                 MOTET_AS_F32,
+                                 false};
 }
 
 /* The values are prefetched while the keys are read, and the next page's keys while the values are. */
@@ -179,12 +184,11 @@ static int run_end(const motet_attention *a, int row)
 }
 
 /* Lays the tasks end to end by their cost, runs those whose middles are in [from, to), and returns the whole cost. */
-static double run_tasks(task *t, int n_threads, double from, double to)
+static double run_tasks(task *t, int n_units, double from, double to)
 {
     const motet_attention *a = t->a;
     int n_planes = a->n_batches * a->n_kv_heads;
-    /* Four tasks a thread, or a number that divides evenly, keep the threads level. */
-    int64_t n_wanted = n_planes % n_threads ? motet_ceil_div(4 * n_threads, n_planes) : 1;
+    int64_t n_wanted = motet_ceil_div(n_units, n_planes);
     double total = 0;
     for (int plane = 0; plane < n_planes; plane++) {
         t->batch = plane / a->n_kv_heads;
@@ -214,9 +218,9 @@ size_t motet_attention_scratch_bytes(const motet_attention *a)
     return sizeof(workspace) + (may_pack ? 2 * PACKED_KEYS * sizeof(float) * a->head_dim : 0);
 }
 
-void motet_attention_run(const motet_kernels *k, const motet_attention *a, void *scratch, int thread, int n_threads)
+void motet_attention_run(const motet_kernels *k, const motet_attention *a, void *scratch, motet_span units, int n_units)
 {
     task t = {.kernels = k, .a = a, .work = scratch, .group = a->n_heads / a->n_kv_heads};
-    double total = run_tasks(&t, n_threads, 0, 0);
-    run_tasks(&t, n_threads, total * thread / n_threads, total * (thread + 1) / n_threads);
+    double total = run_tasks(&t, n_units, 0, 0);
+    run_tasks(&t, n_units, total * units.first / n_units, total * units.end / n_units);
 }

@@ -1,4 +1,4 @@
-/* Softmax attention at scale 1/sqrt(head_dim), split among threads. A result does not depend on the split. */
+/* Softmax attention at scale 1/sqrt(head_dim), in units of work. A result does not depend on how they are shared. */
 #pragma once
 
 #include "kernels/kernels.h"
@@ -27,7 +27,11 @@ typedef struct {
     float *y; /* [head_dim, n_heads, n_rows, n_batches] */
 } motet_attention;
 
+/* Units are equal shares of the cost, so there may be any number. This is enough to keep threads level. */
+enum { MOTET_ATTENTION_UNITS_A_THREAD = 8 };
+
 /* What each thread needs; it depends only on the shapes. */
 size_t motet_attention_scratch_bytes(const motet_attention *a);
 /* `scratch` is this thread's own, and starts on a cache line. */
-void motet_attention_run(const motet_kernels *k, const motet_attention *a, void *scratch, int thread, int n_threads);
+void motet_attention_run(const motet_kernels *k, const motet_attention *a, void *scratch, motet_span units,
+                         int n_units);

@@ -1,28 +1,23 @@
+/* A unit is a strip of outputs by a band of rows. Units are counted down each strip in turn, so that neighbours share
+ * their weights. */
 #include "base/memory.h"
 #include "kernels/gemm_parts.h"
 
-/* Fetching or packing weights takes about as long as multiplying them by this many rows. */
-enum { FETCHING_IN_ROWS = 24 };
+enum { BAND_ROWS = 8 * MOTET_TILE_ROWS };
 
-/* The threads form a grid over outputs and rows. Of the grids whose slowest thread ends soonest, this is the widest. */
-static int threads_across(int n_units, int n_rows, int n_threads)
+static int strip_outputs(const motet_kernels *k, const motet_gemm *p)
 {
-    int best = 1;
-    int64_t least = INT64_MAX;
-    for (int across = 1; across <= MOTET_MIN(n_threads, n_units); across++) {
-        int64_t n_tiles = motet_ceil_div(motet_ceil_div(n_rows, MOTET_TILE_ROWS), n_threads / across);
-        int64_t cost = motet_ceil_div(n_units, across) * (n_tiles * MOTET_TILE_ROWS + FETCHING_IN_ROWS);
-        if (cost <= least) least = cost, best = across;
-    }
-    return best;
+    return motet_is_quantised(p->weights.storage) ? motet_byte_gemm_strip(p) : motet_float_gemm_strip(&k->floats, p);
 }
 
-motet_gemm_share motet_gemm_share_of(const motet_gemm *p, int unit, int thread, int n_threads)
+static int count_bands(const motet_gemm *p)
 {
-    int n_rows = p->n_rows * p->n_batches;
-    int across = threads_across((int)motet_ceil_div(p->weights.n_rows, unit), n_rows, n_threads);
-    return (motet_gemm_share){motet_span_in_units(p->weights.n_rows, unit, thread % across, across),
-                              motet_span_in_units(n_rows, MOTET_TILE_ROWS, thread / across, n_threads / across)};
+    return (int)motet_ceil_div(p->n_rows * p->n_batches, BAND_ROWS);
+}
+
+int motet_gemm_count_units(const motet_kernels *k, const motet_gemm *p)
+{
+    return (int)motet_ceil_div(p->weights.n_rows, strip_outputs(k, p)) * count_bands(p);
 }
 
 size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p)
@@ -31,8 +26,18 @@ size_t motet_gemm_scratch_bytes(const motet_kernels *k, const motet_gemm *p)
                                                   : motet_float_gemm_scratch_bytes(&k->floats, p);
 }
 
-void motet_gemm_run(const motet_kernels *k, const motet_gemm *p, void *scratch, int thread, int n_threads)
+/* The end of one strip, then whole strips, then the start of another. */
+void motet_gemm_run(const motet_kernels *k, const motet_gemm *p, void *scratch, motet_span units)
 {
-    if (motet_is_quantised(p->weights.storage)) motet_byte_gemm_run(&k->bytes, p, scratch, thread, n_threads);
-    else motet_float_gemm_run(&k->floats, p, scratch, thread, n_threads);
+    int n_bands = count_bands(p), strip = strip_outputs(k, p);
+    for (int unit = units.first, count; unit < units.end; unit += count) {
+        int band = unit % n_bands, first_output = unit / n_bands * strip, n_left = units.end - unit;
+        int n_strips = band ? 0 : n_left / n_bands;
+        count = n_strips ? n_strips * n_bands : MOTET_MIN(n_bands - band, n_left);
+        motet_gemm_share share = {
+            motet_span_from(first_output, MOTET_MAX(n_strips, 1) * strip, p->weights.n_rows),
+            motet_span_from(band * BAND_ROWS, MOTET_MIN(count, n_bands) * BAND_ROWS, p->n_rows * p->n_batches)};
+        if (motet_is_quantised(p->weights.storage)) motet_byte_gemm_run(&k->bytes, p, scratch, share);
+        else motet_float_gemm_run(&k->floats, p, scratch, share);
+    }
 }

@@ -1,12 +1,12 @@
 /* Quantised weights, for any number of rows. A thread reads its weights as four streams, a slice of a panel from each
- * at a time. The rows pass by those slices, a tile at a time, while the next are prefetched. Weights that are not packed
- * are packed on the way, so a result depends on neither that nor the other rows. */
+ * at a time. The rows pass by those slices, a tile at a time, while the next are prefetched. Weights that are not
+ * packed are packed on the way, so a result depends on neither that nor the other rows. */
 #include "base/memory.h"
 #include "kernels/gemm_parts.h"
 
 enum {
-    SLICE_BLOCKS = 64,      /* Four slices and the next four fit the second-level cache, */
-    SHORT_SLICE_BLOCKS = 8, /* or, if they are packed for one tile alone, the first-level. */
+    SLICE_BLOCKS = 64,                 /* Four slices and the next four fit the second-level cache, */
+    SHORT_SLICE_BLOCKS = 8,            /* or, if they are packed for one tile alone, the first-level. */
     BATCH_ROWS = 64 * MOTET_TILE_ROWS, /* So that the rows stay near too. */
     NEAR_BYTES = 1024,                 /* How far ahead a lone tile prefetches. */
 };
@@ -26,6 +26,12 @@ static int slice_width(const motet_gemm *p)
 static size_t panel_bytes(const motet_matrix *weights, int width)
 {
     return motet_panel_bytes(weights->storage, width / MOTET_BLOCK);
+}
+
+/* A row or two are bound by reading, even in a tile with panels to spare. */
+int motet_byte_gemm_strip(const motet_gemm *p)
+{
+    return MOTET_PANEL_ROWS * (p->n_rows * p->n_batches <= 2 ? 2 : MOTET_TILE_PANELS);
 }
 
 size_t motet_byte_gemm_scratch_bytes(const motet_gemm *p)
@@ -83,13 +89,10 @@ static void run_slice(const slice *s, int first_output)
     }
 }
 
-void motet_byte_gemm_run(const motet_byte_products *m, const motet_gemm *p, void *scratch, int thread, int n_threads)
+void motet_byte_gemm_run(const motet_byte_products *m, const motet_gemm *p, void *scratch, motet_gemm_share share)
 {
-    /* Few rows are bound by reading, which spare lanes do not slow. */
-    int unit = MOTET_PANEL_ROWS * (p->n_rows * p->n_batches <= MOTET_DOT_ROWS ? 1 : MOTET_TILE_PANELS);
-    motet_gemm_share share = motet_gemm_share_of(p, unit, thread, n_threads);
     int n_outputs = share.outputs.end - share.outputs.first, n_rows = share.rows.end - share.rows.first;
-    int n_batches = p->weights.is_packed ? (int)motet_ceil_div(n_rows, BATCH_ROWS) : n_rows > 0, width = slice_width(p);
+    int n_batches = p->weights.is_packed ? (int)motet_ceil_div(n_rows, BATCH_ROWS) : 1, width = slice_width(p);
     slice s = {.m = m, .p = p, .scratch = scratch, .outputs = share.outputs};
     s.stream_rows = MOTET_PANEL_ROWS * (int)motet_ceil_div(n_outputs, MOTET_TILE_PANELS * MOTET_PANEL_ROWS);
     for (int batch = 0; batch < n_batches; batch++) {
@@ -97,7 +100,7 @@ void motet_byte_gemm_run(const motet_byte_products *m, const motet_gemm *p, void
         s.rows = (motet_span){share.rows.first + rows.first, share.rows.first + rows.end};
         for (int output = 0; output < s.stream_rows; output += MOTET_PANEL_ROWS)
             for (int column = 0; column < p->weights.width; column += width) {
-                s.columns = (motet_span){column, MOTET_MIN(column + width, p->weights.width)};
+                s.columns = motet_span_from(column, width, p->weights.width);
                 run_slice(&s, share.outputs.first + output);
             }
     }

@@ -1,6 +1,6 @@
-/* Float weights. Few rows are bound by reading the weights, and go through `dots`. Many are bound by arithmetic: a block of weights is
- * packed into the second-level cache, and all the rows pass by it, a tile at a time. The rows are never copied: a tile
- * has a pointer for each row and tap, which is all that a convolution needs. */
+/* Float weights. Few rows are bound by reading the weights, and go through `dots`. Many are bound by arithmetic: a
+ * block of weights is packed into the second-level cache, and all the rows pass by it, a tile at a time. The rows are
+ * never copied: a tile has a pointer for each row and tap, which is all that a convolution needs. */
 #include "kernels/gemm_parts.h"
 
 #include "base/memory.h"
@@ -17,10 +17,8 @@ static bool has_few_rows(const motet_float_products *m, const motet_gemm *p)
     return p->n_taps == 1 && p->n_rows * p->n_batches <= m->few_rows;
 }
 
-static void run_few_rows(const motet_float_products *m, const motet_gemm *p, int thread, int n_threads)
+static void run_few_rows(const motet_float_products *m, const motet_gemm *p, motet_span outputs)
 {
-    motet_span outputs = motet_span_of(p->weights.n_rows, thread, n_threads);
-    if (outputs.first == outputs.end) return;
     motet_dots dots = {
         .weights = motet_matrix_part(&p->weights, outputs.first, outputs.end - outputs.first, 0, p->weights.width),
         .n_rows = p->n_rows * p->n_batches,
@@ -53,10 +51,15 @@ static blocking blocking_of(const motet_float_products *m, const motet_gemm *p)
     blocking b = {.depth = MOTET_MIN(n_in, even_depth)};
     b.n_taps = b.depth < n_in ? 1 : MOTET_MIN(MOTET_MIN(p->n_taps, MOTET_TILE_TAPS), deepest / n_in);
     b.panel_floats = motet_round_up(b.n_taps * b.depth * m->panel_rows, MOTET_LINE_BYTES / sizeof(float));
-    b.n_panels =
-        (int)MOTET_MIN((int64_t)(PACKED_BYTES / sizeof(float) / b.panel_floats), motet_ceil_div(p->weights.n_rows, m->panel_rows));
+    b.n_panels = (int)MOTET_MIN((int64_t)(PACKED_BYTES / sizeof(float) / b.panel_floats),
+                                motet_ceil_div(p->weights.n_rows, m->panel_rows));
     b.n_panels = MOTET_MAX(b.n_panels, 1);
     return b;
+}
+
+int motet_float_gemm_strip(const motet_float_products *m, const motet_gemm *p)
+{
+    return has_few_rows(m, p) ? (int)(MOTET_LINE_BYTES / sizeof(float)) : blocking_of(m, p).n_panels * m->panel_rows;
 }
 
 size_t motet_float_gemm_scratch_bytes(const motet_float_products *m, const motet_gemm *p)
@@ -116,29 +119,22 @@ static void run_block(const motet_float_products *m, const motet_gemm *p, const 
     }
 }
 
-static motet_span span_from(int first, int count, int limit)
-{
-    return (motet_span){first, MOTET_MIN(first + count, limit)};
-}
-
-void motet_float_gemm_run(const motet_float_products *m, const motet_gemm *p, void *scratch, int thread, int n_threads)
+void motet_float_gemm_run(const motet_float_products *m, const motet_gemm *p, void *scratch, motet_gemm_share share)
 {
     if (has_few_rows(m, p)) {
-        run_few_rows(m, p, thread, n_threads);
+        run_few_rows(m, p, share.outputs);
         return;
     }
     int n_in = p->weights.width / p->n_taps;
-    motet_gemm_share share = motet_gemm_share_of(p, m->panel_rows, thread, n_threads);
     motet_span outputs = share.outputs;
     blocking most = blocking_of(m, p);
     block b = {.rows = share.rows, .panels = scratch, .panel_floats = most.panel_floats};
-    if (b.rows.first == b.rows.end) return;
     for (int out = outputs.first; out < outputs.end; out = b.outputs.end) {
-        b.outputs = span_from(out, most.n_panels * m->panel_rows, outputs.end);
+        b.outputs = motet_span_from(out, most.n_panels * m->panel_rows, outputs.end);
         for (int tap = 0; tap < p->n_taps; tap += most.n_taps) {
-            b.taps = span_from(tap, most.n_taps, p->n_taps);
+            b.taps = motet_span_from(tap, most.n_taps, p->n_taps);
             for (int channel = 0; channel < n_in; channel += most.depth) {
-                b.channels = span_from(channel, most.depth, n_in);
+                b.channels = motet_span_from(channel, most.depth, n_in);
                 run_block(m, p, &b);
             }
         }

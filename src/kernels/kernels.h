@@ -78,7 +78,8 @@ static inline motet_matrix motet_matrix_part(const motet_matrix *m, int row, int
 
 /* Packed weights are the same bytes in an order that suits every instruction set. Each 16 rows are a panel; a last few
  * that fill none stay as they were. For each block, a panel has 16 scales, and words[8 or 4][16]: each four bytes of
- * Q8_0's values + 128, or of Q4_0's nibbles. Only in odd blocks do the scales come first, which keeps words on lines. */
+ * Q8_0's values + 128, or of Q4_0's nibbles. Only in odd blocks do the scales come first, which keeps words on lines.
+ */
 enum { MOTET_PANEL_ROWS = 16, MOTET_WORDS_BYTES = 4 * MOTET_PANEL_ROWS, MOTET_SCALES_BYTES = 2 * MOTET_PANEL_ROWS };
 
 static inline size_t motet_panel_bytes(motet_storage storage, size_t n_blocks)
@@ -107,7 +108,7 @@ enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_TILE_PANELS = 4, MOTET_DO
 typedef struct {
     float *y;
     const float *start, *slope, *gain, *residual; /* Each may be NULL. */
-    size_t y_stride, start_stride;         /* The residual's is y's. */
+    size_t y_stride, start_stride;                /* The residual's is y's. */
 } motet_ending;
 
 /* A few rows times one panel of float weights. */
@@ -116,6 +117,7 @@ typedef struct {
     const float *x[MOTET_TILE_TAPS][MOTET_TILE_ROWS]; /* `depth` values each; those past n_rows are read too. */
     int n_taps, depth, n_rows, n_columns;
     ptrdiff_t ahead; /* From x to the bytes worth prefetching. */
+    bool is_y_near;  /* So it is not worth prefetching. */
     motet_ending to;
 } motet_tile;
 
@@ -124,7 +126,7 @@ typedef struct {
 typedef struct {
     struct {
         const char *blocks; /* From an even one. */
-        const char *ahead; /* Worth prefetching: `ahead_bytes` for each block. It need not be valid. */
+        const char *ahead;  /* Worth prefetching: `ahead_bytes` for each block. It need not be valid. */
         int column, n_columns;
     } panels[MOTET_TILE_PANELS]; /* Those with no columns are read too. */
     motet_storage storage;

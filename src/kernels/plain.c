@@ -103,7 +103,8 @@ static float block_product(motet_storage storage, const void *panel, int lane, i
     unpack_block((uint8_t *)&w, panel, lane, storage, block);
     int sum = 0;
     for (int i = 0; i < MOTET_BLOCK; i++)
-        sum += x->values[i] * (storage == MOTET_AS_Q8_0 ? w.q8.values[i] : (w.q4.nibbles[i % 16] >> (i / 16 * 4) & 15) - 8);
+        sum += x->values[i] *
+               (storage == MOTET_AS_Q8_0 ? w.q8.values[i] : (w.q4.nibbles[i % 16] >> (i / 16 * 4) & 15) - 8);
     return (float)sum * x->scale * from_f16(w.q8.scale);
 }
 
@@ -124,8 +125,7 @@ static void dots_floats(const motet_dots *d)
     for (int row = 0; row < d->n_rows; row++)
         for (int out = 0; out < d->weights.n_rows; out++) {
             double sum = 0;
-            for (int i = 0; i < d->weights.width; i++)
-                sum += value_at(&d->weights, out, i) * d->x[row][i];
+            for (int i = 0; i < d->weights.width; i++) sum += value_at(&d->weights, out, i) * d->x[row][i];
             d->y[row * d->y_stride + out] = (float)sum;
         }
 }

@@ -94,10 +94,11 @@ static tensor *cross_attend(motet_graph *g, const motet_stack *stack, const mote
 }
 
 /* x + gain * post_norm(linear(y)). Without the norm, the product does it all. */
-static tensor *add_branch(motet_graph *g, const motet_stack *stack, tensor *x, tensor *gain, const motet_norm *post_norm,
-                          const motet_linear *linear, tensor *y)
+static tensor *add_branch(motet_graph *g, const motet_stack *stack, tensor *x, tensor *gain,
+                          const motet_norm *post_norm, const motet_linear *linear, tensor *y)
 {
-    if (!post_norm->gain) return motet_op_conv(g, &(motet_conv){.linear = *linear, .gain = gain, .n_taps = 1}, NULL, y, x);
+    if (!post_norm->gain)
+        return motet_op_conv(g, &(motet_conv){.linear = *linear, .gain = gain, .n_taps = 1}, NULL, y, x);
     y = norm(g, stack, post_norm, motet_op_linear(g, linear, y));
     return ggml_add(g->ctx, x, gain ? ggml_mul(g->ctx, y, gain) : y);
 }
@@ -114,7 +115,8 @@ tensor *motet_layer_build(motet_graph *g, const motet_stack *stack, const motet_
         x = ggml_get_rows(g->ctx, x, in->wanted);
         y = ggml_get_rows(g->ctx, y, in->wanted);
     }
-    x = add_branch(g, stack, x, layer->mixer_gain, &layer->mixer_post_norm, attends ? &layer->attention.out : &layer->conv_out, y);
+    x = add_branch(g, stack, x, layer->mixer_gain, &layer->mixer_post_norm,
+                   attends ? &layer->attention.out : &layer->conv_out, y);
 
     if (crosses) {
         y = cross_attend(g, stack, &layer->cross, in, norm(g, stack, &layer->cross_norm, x));

@@ -44,7 +44,7 @@ typedef struct {
 
     const motet_stored *origin; /* Read from, unless the values were made. */
     const float *made;
-    enum ggml_type type; /* GGML_TYPE_COUNT to check only. */
+    enum ggml_type type;         /* GGML_TYPE_COUNT to check only. */
     const motet_kernels *packer; /* NULL to leave the rows in their order. */
     int64_t width, first_row, n_rows;
     atomic_int status;
@@ -85,7 +85,7 @@ static motet_status transfer_rows(const transfer *t, int64_t row, int64_t n_rows
     char *encoded = t->encoded + row * ggml_row_size(t->type, t->width);
     if (t->origin && !t->made && t->origin->type == t->type) /* Quantising again would lose more. */
         MOTET_TRY(motet_file_read(t->origin->file, t->origin->offset + ggml_row_size(t->type, at), encoded,
-                               ggml_row_size(t->type, count), err));
+                                  ggml_row_size(t->type, count), err));
     else ggml_quantize_chunk(t->type, values, encoded, 0, n_rows, t->width, NULL);
     pack_rows(t, row, n_rows);
     return MOTET_OK;
@@ -96,7 +96,8 @@ static void transfer_share(void *user, int thread, int n_threads)
     transfer *t = user;
     motet_span rows = motet_span_in_units((int)t->n_rows, MOTET_PANEL_ROWS, thread, n_threads);
     motet_error error;
-    motet_status status = rows.end > rows.first ? transfer_rows(t, rows.first, rows.end - rows.first, &error) : MOTET_OK;
+    motet_status status =
+        rows.end > rows.first ? transfer_rows(t, rows.first, rows.end - rows.first, &error) : MOTET_OK;
     int none = MOTET_OK;
     if (status != MOTET_OK && atomic_compare_exchange_strong(&t->status, &none, status)) t->error = error;
 }
@@ -249,7 +250,8 @@ static motet_status write_header(const motet_plan *plan, const struct gguf_conte
 {
     *n_bytes = gguf_get_meta_size(gguf);
     int64_t last = gguf_get_n_tensors(gguf) - 1;
-    uint64_t end = *n_bytes + gguf_get_tensor_offset(gguf, last) + GGML_PAD(gguf_get_tensor_size(gguf, last), MOTET_LINE_BYTES);
+    uint64_t end =
+        *n_bytes + gguf_get_tensor_offset(gguf, last) + GGML_PAD(gguf_get_tensor_size(gguf, last), MOTET_LINE_BYTES);
     /* An invented model has holes where a stage is left out. */
     MOTET_TRY(plan->invented ? motet_file_write(file, end, "", 1, err) : motet_file_reserve(file, end, err));
     void *header = motet_alloc(*n_bytes, 1);

@@ -98,7 +98,8 @@ void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except
 motet_status motet_plan_finish(motet_plan *plan, motet_error *err);
 /* Whether the source's own file can be mapped and used. */
 bool motet_plan_is_in_place(const motet_plan *plan);
-/* Marks the recipes that the CPU's kernels would rather read packed, and renames them, so that nothing misreads them. */
+/* Marks the recipes that the CPU's kernels would rather read packed, and renames them, so that nothing misreads them.
+ */
 void motet_plan_pack(motet_plan *plan);
 /* Makes the plan read from its conversion, and takes that over. False, changing nothing, if it does not match. */
 bool motet_plan_switch(motet_plan *plan, motet_source *converted);

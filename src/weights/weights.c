@@ -20,7 +20,8 @@ motet_status motet_weights_bind(motet_weights *weights, motet_error *err)
     for (size_t i = 0; i < plan->recipes.count; i++) {
         const motet_recipe *recipe = &plan->recipes.items[i];
         motet_stage *stage = recipe->stage;
-        if (recipe->table) *recipe->table = (motet_table){*recipe->inputs[0], recipe->width, recipe->n_rows, recipe->is_packed};
+        if (recipe->table)
+            *recipe->table = (motet_table){*recipe->inputs[0], recipe->width, recipe->n_rows, recipe->is_packed};
         if (!recipe->tensor) continue;
         if (!stage->tensors)
             stage->tensors =
@@ -123,7 +124,8 @@ motet_status motet_table_read(const motet_table *table, int64_t first_row, int64
     if (!table->is_packed)
         return motet_stored_read(&table->stored, first_row * table->width, n_rows * table->width, values, err);
     memset(values, 0, n_rows * table->width * sizeof *values);
-    for (int64_t i = 0; i < n_rows; i++) MOTET_TRY(motet_table_add(table, first_row + i, values + i * table->width, err));
+    for (int64_t i = 0; i < n_rows; i++)
+        MOTET_TRY(motet_table_add(table, first_row + i, values + i * table->width, err));
     return MOTET_OK;
 }
 

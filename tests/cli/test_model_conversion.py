@@ -205,7 +205,7 @@ def test_a_damaged_cache_file_heals(motet, cache):
     trace = trace_of(motet, ASK, LLAMA)
     (path,) = cache.iterdir()
     whole = path.read_bytes()
-    at = tensor_entry(whole, "layer.1.up")
+    at = tensor_entry(whole, "layer.1.ffn_norm")
     cuts = [b"", whole[:100], whole[:-1000]]
     for damaged in *cuts, bytes(len(whole)), whole[: at - 1] + b"?" + whole[at:], LLAMA_GGUF.read_bytes():
         path.write_bytes(damaged)
@@ -271,3 +271,17 @@ def test_a_source_that_changes_during_conversion_is_not_kept(motet, cache):
             time.sleep(0.005)
         assert (process.returncode, b"changed while" in process.stderr.read()) == (1, True)
     assert not listing(cache)
+
+
+@pytest.mark.parametrize("weights", ["q8_0", "q4_0"])
+def test_packed_weights_give_the_bytes_of_a_file_that_runs_in_place(motet, cache, weights):
+    packed = trace_of(motet, (*ASK, "--weights", weights), LLAMA)
+    (path,) = cache.iterdir()
+    if b"motet.is_packed" not in path.read_bytes():
+        pytest.skip("stock ggml serves on this machine")
+    motet("convert", "-m", LLAMA, "--weights", weights, "-o", "plain.gguf")
+    assert same(trace_of(motet, ASK, "plain.gguf"), packed)
+    assert list(cache.iterdir()) == [path]
+    assert "motet convert" in motet(*ASK, "-m", path, status=2).stderr
+    trace_of(motet, (*ASK, "--weights", weights), LLAMA, env={"MOTET_KERNELS": "stock"})
+    assert len(list(cache.iterdir())) == 2

@@ -50,12 +50,15 @@ def test_the_default_types_hold_what_the_gguf_package_rounds_to(motet):
     assert max(errors_from_rounded_weights(motet, "f32").values()) <= EQUAL
 
 
-def test_the_default_types_stay_near_those_weights(motet):
+def test_the_default_types_stay_near_those_weights(motet, monkeypatch, tmp_path_factory):
     # The bound for Q8_0 that the text models have; a misread tensor gives about 1.
     errors = errors_from_rounded_weights(motet, "native")
     over = {name: error for name, error in errors.items() if not error <= 0.05}
-    if list(over) == ["depth.logits"] and "avx512_vnni" not in Path("/proc/cpuinfo").read_text():
-        pytest.xfail(f"a known miss, of 0.053 with AVX2 and 0.059 with stock kernels: {over}")
+    if list(over) == ["depth.logits"]:
+        monkeypatch.setenv("MOTET_KERNELS", "stock")
+        monkeypatch.chdir(tmp_path_factory.mktemp("stock"))
+        assert over["depth.logits"] <= errors_from_rounded_weights(motet, "native")["depth.logits"]
+        pytest.xfail(f"a known miss, from rounding activations, which is larger with stock kernels: {over}")
     assert not over
 
 

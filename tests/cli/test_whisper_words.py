@@ -43,7 +43,9 @@ def test_the_scorer_finds_each_kind_of_error():
     assert len(edits(list("kitten"), list("sitting"))) == 3
 
 
-@pytest.mark.parametrize(("flags", "in_transformers"), [([], 2), (["--timestamps=always"], 5)], ids=["default", "timed"])
+@pytest.mark.parametrize(
+    ("flags", "in_transformers"), [([], 2), (["--timestamps=always"], 5)], ids=["default", "timed"]
+)
 def test_the_clips_have_at_most_one_error_more_than_in_transformers(motet, clips, unsanitized, flags, in_transformers):
     said = [word for clip in clips for word in clip.words]
     errors = edits(said, words_heard(motet, *(clip.path for clip in clips), *flags))
@@ -69,7 +71,7 @@ def test_other_formats_give_the_same_words(motet, clips, unsanitized):
 def test_segments_begin_and_end_with_their_sentences(motet, clips):
     first, second = clips[1].samples, clips[4].samples
     recording = record("a.wav", first, silence(1.5), second)
-    segments = motet(*ENGLISH, recording, "--json").json["segments"]
+    segments = motet(*ENGLISH, recording, "--timestamps=always", "--json").json["segments"]
     assert [words_of(segment["text"])[-1] for segment in segments] == [clips[1].words[-1], clips[4].words[-1]]
     pause = len(first) / HZ
     assert pause - 0.5 <= segments[0]["end"] <= segments[1]["start"] <= pause + 2

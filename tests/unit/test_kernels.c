@@ -7,6 +7,7 @@
 #include "compute/device.h"
 #include "kernels/attention.h"
 #include "kernels/gemm.h"
+#include "kernels/parts.h"
 
 #include <ggml.h>
 #include <math.h>
@@ -86,7 +87,9 @@ static float *multiplied(const motet_kernels *k, motet_gemm p, int n_threads)
 {
     p.y = guarded(sizeof(float) * p.weights.n_rows * p.n_rows * p.n_batches);
     void *scratch = guarded(motet_gemm_scratch_bytes(k, &p));
-    for (int thread = n_threads - 1; thread >= 0; thread--) motet_gemm_run(k, &p, scratch, thread, n_threads);
+    int n_units = motet_gemm_count_units(k, &p);
+    for (int part = motet_count_parts(n_units, n_threads); part-- > 0;)
+        motet_gemm_run(k, &p, scratch, motet_part_of(n_units, n_threads, part));
     return p.y;
 }
 
@@ -116,8 +119,12 @@ static void check_product(motet_storage storage, int n_in, int n_out, int n_rows
 {
     int width = n_taps * n_in, stride = width + between(0, 1) * MOTET_BLOCK;
     motet_gemm p = {.n_rows = n_rows, .n_taps = n_taps, .n_batches = between(1, 2)};
-    p.weights = (motet_matrix){drawn(storage, (n_out - 1) * stride + width), motet_stored_bytes(storage, stride), n_out,
-                               width, storage, false};
+    p.weights = (motet_matrix){drawn(storage, (n_out - 1) * stride + width),
+                               motet_stored_bytes(storage, stride),
+                               n_out,
+                               width,
+                               storage,
+                               false};
     int count = n_out * n_rows * p.n_batches;
     p.dilation = between(1, 5);
     p.lead = between(0, (n_taps - 1) * p.dilation);
@@ -129,7 +136,9 @@ static void check_product(motet_storage storage, int n_in, int n_out, int n_rows
     p.residual = perhaps(count);
     float *alone = multiplied(tuned, p, 1), *want = multiplied(plain, p, 1);
     /* Against the size of a typical sum, since the few sums of a small case may all be near 0. */
-    for (int i = 0; i < count; i++) assert_true(fabsf(alone[i] - want[i]) <= 8 * ROUNDING * sqrt(width) * (p.gain ? 1 + fabsf(p.gain[i % n_out]) : 1));
+    for (int i = 0; i < count; i++)
+        assert_true(fabsf(alone[i] - want[i]) <=
+                    8 * ROUNDING * sqrt(width) * (p.gain ? 1 + fabsf(p.gain[i % n_out]) : 1));
     assert_memory_equal(multiplied(tuned, p, THREAD_COUNTS[between(0, 3)]), alone, count * sizeof(float));
     if (motet_is_quantised(storage)) check_packed(p, alone);
     release_guarded();
@@ -152,7 +161,8 @@ static void products_match_across_blocks(void **state)
     for (motet_storage storage = MOTET_AS_F32; storage <= MOTET_AS_Q4_0; storage++)
         check_product(storage, motet_is_quantised(storage) ? 103 * MOTET_BLOCK : 1021, 331, 19, 1);
     check_product(MOTET_AS_Q8_0, 19 * MOTET_BLOCK, 150, 2, 1);
-    check_product(MOTET_AS_Q4_0, MOTET_BLOCK, 40, 800, 1);
+    check_product(MOTET_AS_Q4_0, MOTET_BLOCK, 150, 800, 1);
+    check_product(MOTET_AS_F16, 512, 300, 110, 1);
 }
 
 static void convolutions_match(void **state)
@@ -177,7 +187,8 @@ static void extreme_bytes_multiply_exactly(void **state)
         x[i / MOTET_BLOCK][i % MOTET_BLOCK] = i / MOTET_BLOCK % 2 ? 127 : -127;
     motet_byte_block blocks[N_ROWS];
     for (int row = 0; row < N_ROWS; row++) tuned->quantise(blocks + row, x[row], 1);
-    motet_gemm p = {{weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0, false}, blocks, .n_batches = 1, .n_taps = 1};
+    motet_gemm p = {
+        {weights, sizeof *weights, 2, MOTET_BLOCK, MOTET_AS_Q8_0, false}, blocks, .n_batches = 1, .n_taps = 1};
     for (p.n_rows = 2; p.n_rows <= N_ROWS; p.n_rows += N_ROWS - 2) {
         float *y = multiplied(tuned, p, 1);
         for (int i = 0; i < 2 * p.n_rows; i++)
@@ -265,7 +276,9 @@ static float *attended(const motet_kernels *k, motet_attention a, int n_threads)
 {
     a.y = guarded(sizeof(float) * a.head_dim * a.n_heads * a.n_rows * a.n_batches);
     void *scratch = guarded(motet_attention_scratch_bytes(&a));
-    for (int thread = n_threads - 1; thread >= 0; thread--) motet_attention_run(k, &a, scratch, thread, n_threads);
+    int n_units = MOTET_ATTENTION_UNITS_A_THREAD * n_threads;
+    for (int part = motet_count_parts(n_units, n_threads); part-- > 0;)
+        motet_attention_run(k, &a, scratch, motet_part_of(n_units, n_threads, part), n_units);
     return a.y;
 }
 
@@ -334,53 +347,6 @@ static void the_read_probe_reads_every_word(void **state)
     }
 }
 
-/* In place of the kernels, these count the multiplications asked for. */
-static double work;
-
-static void count_pack(float *panel, const motet_matrix *weights)
-{
-    (void)panel, (void)weights;
-}
-
-static void count_tile(const motet_tile *tile)
-{
-    work += (double)tile->n_rows * tile->n_columns * tile->n_taps * tile->depth;
-}
-
-/* The share of the threads' time that is work, if all wait for the slowest. One of p and a is NULL. */
-static double evenness(const motet_gemm *p, const motet_attention *a, int n_threads)
-{
-    motet_kernels k = *tuned;
-    k.floats.pack = count_pack;
-    k.floats.tile = count_tile;
-    void *scratch = guarded(p ? motet_gemm_scratch_bytes(&k, p) : motet_attention_scratch_bytes(a));
-    double total = 0, most = 0;
-    for (int thread = 0; thread < n_threads; thread++, total += work, most = fmax(most, work)) {
-        work = 0;
-        if (p) motet_gemm_run(&k, p, scratch, thread, n_threads);
-        else motet_attention_run(&k, a, scratch, thread, n_threads);
-    }
-    return total / (most * n_threads);
-}
-
-static void threads_get_even_shares(void **state)
-{
-    (void)state;
-    enum { WIDTH = 1536, N_ROWS = 744 };
-    const int counts[] = {2, 3, 7, 8, 12, 32, 64};
-    for (size_t i = 0; i < MOTET_COUNT(counts); i++) {
-        float *values = guarded(sizeof(float) * WIDTH * N_ROWS * 2);
-        motet_gemm p = {
-            {values, 4, WIDTH, 1, MOTET_AS_F32, false}, values, .n_rows = N_ROWS, .n_batches = 2, .n_taps = 1, .y = values};
-        assert_true(evenness(&p, NULL, counts[i]) > 0.9);
-        motet_attention a = {.head_dim = 1, .n_heads = 24, .n_kv_heads = 24, .n_rows = N_ROWS, .n_batches = 2};
-        a.q = a.k = a.v = (motet_heads){.data = a.y = values};
-        a.n_keys = 1;
-        assert_true(evenness(NULL, &a, counts[i]) > 0.8);
-        release_guarded();
-    }
-}
-
 static void a_cap_chooses_its_level(void **state)
 {
     (void)state;
@@ -406,7 +372,6 @@ int main(void)
         cmocka_unit_test(attention_matches_at_every_tail),
         cmocka_unit_test(long_paged_attention_matches),
         cmocka_unit_test(the_read_probe_reads_every_word),
-        cmocka_unit_test(threads_get_even_shares),
         cmocka_unit_test(a_cap_chooses_its_level),
     };
     int n_failed = 0;

@@ -222,7 +222,8 @@ static void joined_steps_give_what_they_give_apart(void **state)
         motet_norm norm = {perhaps(&t, width, 1, 1), perhaps(&t, width, 1, 1)};
         tensor *x = drawn(&t, GGML_TYPE_F32, width, n_rows, 2, 1), *gate = perhaps(&t, width, n_rows, 2), *y[2];
         for (int is_apart = 0; is_apart < 2; is_apart++) {
-            tensor *rows = i % 2 ? motet_op_activate(t.g, MOTET_SILU, gate, x) : motet_op_norm(t.g, i / 2 % 2, 1e-5F, &norm, x);
+            tensor *rows =
+                i % 2 ? motet_op_activate(t.g, MOTET_SILU, gate, x) : motet_op_norm(t.g, i / 2 % 2, 1e-5F, &norm, x);
             y[is_apart] = motet_op_linear(t.g, &linear, is_apart ? ggml_cont(t.g->ctx, rows) : rows);
             if (i % 3 == 0) y[is_apart] = ggml_add(t.g->ctx, y[is_apart], rows);
         }
@@ -246,7 +247,8 @@ static void a_product_adds_a_gated_branch(void **state)
         float *want = run(&t, y, width, n_rows, 2);
         for (int row = 0; row < 2 * n_rows; row++)
             for (int c = 0; c < width; c++)
-                *want++ = (float)(at(x, c, row, 0, 0) + at_or(conv.gain, c, 1) * at(conv.linear.weight, 0, c, 0, 0) * at(branch, 0, row, 0, 0));
+                *want++ = (float)(at(x, c, row, 0, 0) + at_or(conv.gain, c, 1) * at(conv.linear.weight, 0, c, 0, 0) *
+                                                            at(branch, 0, row, 0, 0));
         end(&t, y, F32_ERROR);
     }
 }

@@ -58,7 +58,8 @@ INLINE void add_block(motet_storage storage, vec sums[][ROW_VECTORS], int first,
     const char *w[BYTE_TILE_VECTORS];
     ivec whole[MOTET_TILE_ROWS][BYTE_TILE_VECTORS];
     EACH (v, BYTE_TILE_VECTORS)
-        w[v] = panels[(first + v) / PANEL_VECTORS] + motet_words_at(storage, b) + (first + v) % PANEL_VECTORS * sizeof(vec);
+        w[v] = panels[(first + v) / PANEL_VECTORS] + motet_words_at(storage, b) +
+               (first + v) % PANEL_VECTORS * sizeof(vec);
     EACH (r, n_rows)
         EACH (v, BYTE_TILE_VECTORS) whole[r][v] = block_start(storage, x[r]);
     EACH (i, BLOCK_WORDS) {
@@ -103,6 +104,15 @@ INLINE void add_blocks(motet_storage storage, vec sums[][ROW_VECTORS], const mot
     }
 }
 
+/* `sum` already holds the start. */
+INLINE void finish(motet_ending to, int row, int column, int count, vec sum)
+{
+    if (to.slope) sum = prelu(sum, *to.slope);
+    if (to.gain) sum *= vec_load(to.gain + column, count);
+    if (to.residual) sum += vec_load(to.residual + row * to.y_stride + column, count);
+    vec_store(to.y + row * to.y_stride + column, sum, count);
+}
+
 static void tile_bytes(const motet_byte_tile *t)
 {
     vec sums[MOTET_TILE_ROWS][ROW_VECTORS];
@@ -113,7 +123,8 @@ static void tile_bytes(const motet_byte_tile *t)
         counts[v] = t->panels[v / PANEL_VECTORS].n_columns - v % PANEL_VECTORS * LANES;
         if (v % PANEL_VECTORS == 0) prefetch_ending(&to, t->n_rows, columns[v]);
         for (int r = 0; r < t->n_rows; r++)
-            sums[r][v] = to.start && counts[v] > 0 ? vec_load(to.start + r * to.start_stride + columns[v], counts[v]) : vec_all(0);
+            sums[r][v] = to.start && counts[v] > 0 ? vec_load(to.start + r * to.start_stride + columns[v], counts[v])
+                                                   : vec_all(0);
     }
     if (t->storage == MOTET_AS_Q8_0) FOR_CONSTANT(t->n_rows, MOTET_TILE_ROWS, add_blocks, MOTET_AS_Q8_0, sums, t);
     else FOR_CONSTANT(t->n_rows, MOTET_TILE_ROWS, add_blocks, MOTET_AS_Q4_0, sums, t);

@@ -49,16 +49,24 @@ INLINE void tile_step(vec sums[][TILE_VECTORS], int n_vectors, const float *pane
     }
 }
 
-INLINE void finish_tile(motet_ending to, int n_rows, int n_columns, vec sums[][TILE_VECTORS], int n_vectors)
+/* Each step is for all the sums, so that a whole tile asks once whether it is wanted. */
+#define EACH_SUM(r, v)                                                                                                 \
+    EACH (r, MOTET_TILE_ROWS)                                                                                          \
+        EACH (v, n_vectors)                                                                                            \
+            if ((r) < n_rows)
+
+INLINE void finish_tile(const motet_ending *to, int n_rows, int n_columns, vec sums[][TILE_VECTORS], int n_vectors)
 {
-    EACH (r, MOTET_TILE_ROWS) {
-        if (r >= n_rows) return;
-        EACH (v, n_vectors) {
-            int column = v * LANES, count = v + 1 < n_vectors ? LANES : n_columns - column;
-            if (to.start) sums[r][v] += vec_load(to.start + r * to.start_stride + column, count);
-            finish(to, r, column, count, sums[r][v]);
-        }
-    }
+    const float *start = to->start, *gain = to->gain, *residual = to->residual;
+    float *y = to->y;
+    size_t stride = to->y_stride;
+    int counts[TILE_VECTORS];
+    EACH (v, n_vectors) counts[v] = v + 1 < n_vectors ? LANES : n_columns - v * LANES;
+    if (start) EACH_SUM(r, v) sums[r][v] += vec_load(start + r * to->start_stride + v * LANES, counts[v]);
+    if (to->slope) EACH_SUM(r, v) sums[r][v] = prelu(sums[r][v], *to->slope);
+    if (gain) EACH_SUM(r, v) sums[r][v] *= vec_load(gain + v * LANES, counts[v]);
+    if (residual) EACH_SUM(r, v) sums[r][v] += vec_load(residual + r * stride + v * LANES, counts[v]);
+    EACH_SUM(r, v) vec_store(y + r * stride + v * LANES, sums[r][v], counts[v]);
 }
 
 INLINE void tile_floats_of(const motet_tile *t, int n_vectors)
@@ -66,19 +74,24 @@ INLINE void tile_floats_of(const motet_tile *t, int n_vectors)
     vec sums[MOTET_TILE_ROWS][TILE_VECTORS];
     EACH (r, MOTET_TILE_ROWS)
         EACH (v, n_vectors) sums[r][v] = vec_all(0);
-    for (int i = 0; i < t->n_columns; i += LINE_FLOATS) prefetch_ending(&t->to, t->n_rows, i);
+    for (int i = 0; i < t->n_columns && !t->is_y_near; i += LINE_FLOATS) prefetch_ending(&t->to, t->n_rows, i);
     const float *panel = t->panel;
     size_t depth = t->depth;
     for (int tap = 0; tap < t->n_taps; tap++) {
         const float *x[MOTET_TILE_ROWS];
         EACH (r, MOTET_TILE_ROWS) x[r] = t->x[tap][r];
-        for (size_t i = 0; i < depth;) {
+        size_t i = 0;
+        while (i + LINE_FLOATS <= depth) {
             EACH (r, MOTET_TILE_ROWS) prefetch(x[r] + i, t->ahead);
-            for (size_t end = MOTET_MIN(i + LINE_FLOATS, depth); i < end; i++, panel += PANEL_ROWS)
-                tile_step(sums, n_vectors, panel, x, i);
+            for (size_t end = i + LINE_FLOATS; i < end; i += 4)
+                EACH (step, 4) tile_step(sums, n_vectors, panel + (i + step) * PANEL_ROWS, x, i + step);
         }
+        for (; i < depth; i++) tile_step(sums, n_vectors, panel + i * PANEL_ROWS, x, i);
+        panel += depth * PANEL_ROWS;
     }
-    finish_tile(t->to, t->n_rows, t->n_columns, sums, n_vectors);
+    bool is_whole = t->n_rows == MOTET_TILE_ROWS && t->n_columns == PANEL_ROWS && n_vectors == TILE_VECTORS;
+    if (is_whole) finish_tile(&t->to, MOTET_TILE_ROWS, PANEL_ROWS, sums, n_vectors);
+    else finish_tile(&t->to, t->n_rows, t->n_columns, sums, n_vectors);
 }
 
 static void tile_floats(const motet_tile *t)

@@ -73,18 +73,24 @@ INLINE vec vec_exp2(vec x)
     return sum * 0x1p62f * vec_power_of_two(whole - 62);
 }
 
+INLINE vec soften_some(float *scores, int count, float peak, float scale)
+{
+    vec shares = vec_exp2((vec_load(scores, count) - peak) * scale);
+    vec_store(scores, shares, count);
+    return vec_first(shares, count, vec_all(0));
+}
+
 static float soften(motet_softmax *softmax, float *scores, int count, float scale)
 {
+    int n_whole = count - count % LANES;
     vec peaks = vec_all(softmax->peak), totals = vec_all(0);
-    for (int i = 0; i < count; i += LANES)
-        peaks = vec_max(peaks, vec_first(vec_load(scores + i, count - i), count - i, peaks));
+    for (int i = 0; i < n_whole; i += LANES) peaks = vec_max(peaks, vec_load(scores + i, LANES));
+    if (n_whole < count)
+        peaks = vec_max(peaks, vec_first(vec_load(scores + n_whole, count % LANES), count % LANES, peaks));
     float peak = vec_largest(peaks);
     scale *= (float)M_LOG2E;
-    for (int i = 0; i < count; i += LANES) {
-        vec shares = vec_exp2((vec_load(scores + i, count - i) - peak) * scale);
-        totals += vec_first(shares, count - i, vec_all(0));
-        vec_store(scores + i, shares, count - i);
-    }
+    for (int i = 0; i < n_whole; i += LANES) totals += soften_some(scores + i, LANES, peak, scale);
+    if (n_whole < count) totals += soften_some(scores + n_whole, count % LANES, peak, scale);
     float kept = vec_exp2(vec_all((softmax->peak - peak) * scale))[0];
     *softmax = (motet_softmax){peak, kept * softmax->total + vec_sum(totals)};
     return kept;

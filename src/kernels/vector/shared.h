@@ -21,11 +21,7 @@ INLINE void prefetch_ending(const motet_ending *to, int n_rows, int column)
     }
 }
 
-/* `sum` already holds the start. */
-INLINE void finish(motet_ending to, int row, int column, int count, vec sum)
+INLINE vec prelu(vec v, float slope)
 {
-    if (to.slope) sum = vec_fma(vec_min(vec_all(0), sum), vec_all(*to.slope), vec_max(vec_all(0), sum));
-    if (to.gain) sum *= vec_load(to.gain + column, count);
-    if (to.residual) sum += vec_load(to.residual + row * to.y_stride + column, count);
-    vec_store(to.y + row * to.y_stride + column, sum, count);
+    return vec_fma(vec_min(vec_all(0), v), vec_all(slope), vec_max(vec_all(0), v));
 }

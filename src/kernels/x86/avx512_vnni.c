@@ -9,7 +9,8 @@ INLINE vec load_quarters(const char **rows, size_t at)
 {
     ivec all = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)(rows[0] + at)));
     EACH (i, 3)
-        all = _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i, _mm_loadu_si128((const __m128i_u *)(rows[4 + 4 * i] + at)));
+        all =
+            _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i, _mm_loadu_si128((const __m128i_u *)(rows[4 + 4 * i] + at)));
     return (vec)all;
 }
 

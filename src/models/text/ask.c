@@ -212,13 +212,15 @@ static motet_work count_work(const motet_job *job)
 
 static const motet_task PREFILL = {"ask", start_benchmark, reserve, advance_prefill, stop};
 
-static const char LLAMA_3B[] = "{\"model_type\": \"llama\", \"hidden_size\": 3072, \"intermediate_size\": 8192, "
+static const char LLAMA_3B[] =
+    "{\"model_type\": \"llama\", \"hidden_size\": 3072, \"intermediate_size\": 8192, "
     "\"num_hidden_layers\": 28, \"num_attention_heads\": 24, \"num_key_value_heads\": 8, \"head_dim\": 128, "
     "\"vocab_size\": 128256, \"max_position_embeddings\": 8192, \"rms_norm_eps\": 1e-5, \"tie_word_embeddings\": true}";
 
 const motet_bench_case motet_text_benchmarks[] = {
     {"text.step", "tokens/s", &motet_ask_task, start_benchmark, .n_setup_slices = 2, .args = {1}, .count = count_work},
     {"text.prefill", "rows/s", &PREFILL, .n_setup_slices = 1, .args = {MOTET_PREFILL_ROWS}, .count = count_work},
-    {"text.step-3b", "tokens/s", &motet_ask_task, start_benchmark, .n_setup_slices = 2, .args = {1}, .count = count_work, .config = LLAMA_3B},
+    {"text.step-3b", "tokens/s", &motet_ask_task, start_benchmark, .n_setup_slices = 2, .args = {1},
+     .count = count_work, .config = LLAMA_3B},
     {0},
 };

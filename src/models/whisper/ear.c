@@ -11,7 +11,8 @@ static void build(motet_graph *g, const motet_whisper *m)
     const motet_stack *stack = &m->encoder;
     encoder_ports *ports = g->ports;
     tensor *x = ports->features = motet_graph_input(g, GGML_TYPE_F32, m->n_bands, 2 * (int64_t)stack->context, 1);
-    for (int i = 0; i < 2; i++) x = motet_op_activate(g, MOTET_GELU, NULL, motet_op_conv(g, &m->stem[i], NULL, x, NULL));
+    for (int i = 0; i < 2; i++)
+        x = motet_op_activate(g, MOTET_GELU, NULL, motet_op_conv(g, &m->stem[i], NULL, x, NULL));
     x = ggml_add(g->ctx, x, m->row_offsets);
     for (int i = 0; i < stack->n_layers; i++) {
         motet_graph_cut(g, x);

@@ -115,7 +115,9 @@ static void plan_model(motet_model *model, motet_plan *plan, const motet_params 
 {
     motet_whisper *m = model->state;
     motet_config config = motet_config_open(plan, "config.json");
-    motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), GGML_TYPE_Q8_0);
+    /* Eight bits change the words of tiny and base, and would save them little. */
+    bool is_small = motet_config_int(&config, "d_model", MOTET_NEEDED, 1, MOTET_MAX_WIDTH) <= 512;
+    motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), is_small ? GGML_TYPE_F16 : GGML_TYPE_Q8_0);
     motet_config_require(&config, strcmp(motet_config_text(&config, "activation_function", "gelu"), "gelu") == 0,
                          "activation_function must be gelu");
     model->text_vocab = motet_config_int(&config, "vocab_size", MOTET_NEEDED, 8, MOTET_MAX_VOCAB);
