@@ -15,20 +15,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(TEXT_LIBS REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc zlib)
 pkg_check_modules(FFT REQUIRED IMPORTED_TARGET kissfft-float)
 
-# Set after ggml, which keeps its own flags.
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-                    $<$<BOOL:${MOTET_WERROR}>:-Werror>)
-if(MOTET_SANITIZE)
-    add_compile_options(-fsanitize=${MOTET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    add_link_options(-fsanitize=${MOTET_SANITIZE})
-endif()
+include(cmake/flags.cmake) # After ggml, which keeps its own flags.
 
 # The static library serves the command and the tests; the shared one serves everybody else.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)

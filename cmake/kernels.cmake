@@ -1,5 +1,6 @@
 # Only a tuned kernel's own file gets its instruction set's flags, and only its own processor compiles it.
-set(x86 ${PROJECT_SOURCE_DIR}/src/kernels/x86)
+get_filename_component(x86 ${CMAKE_CURRENT_LIST_DIR}/../src/kernels/x86 ABSOLUTE)
+get_filename_component(arm ${x86}/../arm ABSOLUTE)
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" MOTET_X86_64)
 if(MOTET_X86_64)
@@ -15,4 +16,13 @@ if(MOTET_X86_64)
     set_property(SOURCE ${x86}/avx512_vnni.c PROPERTY COMPILE_OPTIONS ${avx512} -mavx512vnni)
 else()
     set_property(SOURCE ${x86}/avx2.c ${x86}/avx512.c ${x86}/avx512_vnni.c PROPERTY HEADER_FILE_ONLY ON)
+endif()
+
+check_symbol_exists(__aarch64__ "" MOTET_AARCH64)
+if(MOTET_AARCH64)
+    # GCC's first scheduling pass moves loads so far up that a tile's sums no longer fit the registers.
+    set_property(SOURCE ${arm}/neon.c PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod
+                 $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+else()
+    set_property(SOURCE ${arm}/neon.c PROPERTY HEADER_FILE_ONLY ON)
 endif()

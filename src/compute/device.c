@@ -116,7 +116,7 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     MOTET_TRY(choose(name, &dev, err));
     const char *cap = motet_os_env("MOTET_KERNELS");
     if (cap && motet_level_named(cap) == MOTET_N_LEVELS)
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "MOTET_KERNELS must be stock, avx2, avx512 or avx512-vnni, or unset");
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "MOTET_KERNELS must be %s, or unset", motet_level_choices);
     motet_device *d = motet_alloc(1, sizeof *d);
     if (!d) return MOTET_OUT_OF_MEMORY(err);
     name_device(dev, d->name, sizeof d->name);

@@ -3,14 +3,25 @@
 #include <pthread.h>
 #include <string.h>
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 static motet_kernels levels[MOTET_N_LEVELS];
 static int n_levels;
 
+#if defined(__x86_64__)
 static const char *const NAMES[MOTET_N_LEVELS] = {"plain", "avx2", "avx512", "avx512-vnni"};
+const char motet_level_choices[] = "stock, avx2, avx512 or avx512-vnni";
+#elif defined(__aarch64__)
+static const char *const NAMES[MOTET_N_LEVELS] = {"plain", "neon"};
+const char motet_level_choices[] = "stock or neon";
+#else
+static const char *const NAMES[MOTET_N_LEVELS] = {"plain"};
+const char motet_level_choices[] = "stock";
+#endif
 
 /* A level is the one below it, with some kernels overwritten. */
 static void add_level(void (*use)(motet_kernels *))
@@ -23,7 +34,7 @@ static void add_level(void (*use)(motet_kernels *))
 static void find_levels(void)
 {
     add_level(motet_use_plain);
-#ifdef __x86_64__
+#if defined(__x86_64__)
     unsigned a, b, c, d;
     bool has_f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C); /* Not every compiler has a name for it. */
     if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return;
@@ -32,6 +43,8 @@ static void find_levels(void)
     if (!__builtin_cpu_supports("avx512vl")) return;
     add_level(motet_use_avx512);
     if (__builtin_cpu_supports("avx512vnni")) add_level(motet_use_avx512_vnni);
+#elif defined(__aarch64__) && defined(__linux__)
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) add_level(motet_use_neon);
 #endif
 }
 

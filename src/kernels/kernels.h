@@ -215,11 +215,18 @@ enum { MOTET_LINE_BYTES = 64 };
 
 typedef enum {
     MOTET_LEVEL_PLAIN,
+#if defined(__x86_64__)
     MOTET_LEVEL_AVX2,
     MOTET_LEVEL_AVX512,
     MOTET_LEVEL_AVX512_VNNI,
+#elif defined(__aarch64__)
+    MOTET_LEVEL_NEON,
+#endif
     MOTET_N_LEVELS
 } motet_level;
+
+/* The names that motet_level_named knows, as a phrase. */
+extern const char motet_level_choices[];
 
 /* NULL if this CPU lacks the level. */
 const motet_kernels *motet_kernels_at(motet_level level);

@@ -7,3 +7,4 @@ void motet_use_plain(motet_kernels *k);
 void motet_use_avx2(motet_kernels *k);
 void motet_use_avx512(motet_kernels *k);
 void motet_use_avx512_vnni(motet_kernels *k);
+void motet_use_neon(motet_kernels *k);

@@ -61,8 +61,8 @@ static size_t resident_mib(void)
 static void freed_work_memory_goes_back_to_the_system(void **state)
 {
     (void)state;
-#ifdef __SANITIZE_ADDRESS__
-    skip(); /* Its allocator holds on to what is freed. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip(); /* Their allocators hold on to what is freed. */
 #endif
     if (!device->is_cpu) skip();
     enum { COUNT = 12, MIB = 8 };
@@ -80,12 +80,22 @@ static void freed_work_memory_goes_back_to_the_system(void **state)
     free(above_them);
 }
 
+static void an_unknown_level_of_kernels_is_refused(void **state)
+{
+    (void)state;
+    motet_device *other;
+    setenv("MOTET_KERNELS", "sse2", true);
+    assert_refused(motet_device_open("cpu", 1, &other, &test_error), MOTET_BAD_INPUT, "MOTET_KERNELS must be stock");
+    unsetenv("MOTET_KERNELS");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(small_graphs_outlast_large_ones, open_device, close_device),
         cmocka_unit_test_setup_teardown(the_least_recently_used_graph_makes_way, open_device, close_device),
         cmocka_unit_test_setup_teardown(freed_work_memory_goes_back_to_the_system, open_device, close_device),
+        cmocka_unit_test(an_unknown_level_of_kernels_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,15 +1,16 @@
 /* Every level of kernels that this CPU has, against the plain forms and against itself on other numbers of threads.
  * Each array ends where a forbidden page begins, so a read or write past it faults, and the sizes give every alignment.
- * The plain forms themselves answer to double precision in test_ops.c. */
+ * The plain forms themselves answer to double precision in test_ops.c.
+ *
+ * Given the name of a level, it fails unless that is the one chosen for this CPU, and tests no other. It uses nothing
+ * but the kernels and the C library, so that tests/neon can build it for another processor. */
 #include "check.h"
 
 #include "base/memory.h"
-#include "compute/device.h"
 #include "kernels/attention.h"
 #include "kernels/gemm.h"
 #include "kernels/parts.h"
 
-#include <ggml.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,11 +21,6 @@ enum { POISON = 0xff, LONGEST_TAIL = 131 }; /* The poison reads as NaN. */
 
 static const double ROUNDING = 2e-6;
 static const int THREAD_COUNTS[] = {2, 3, 7, 64};
-static const enum ggml_type TYPES[] = {[MOTET_AS_F32] = GGML_TYPE_F32,
-                                       [MOTET_AS_F16] = GGML_TYPE_F16,
-                                       [MOTET_AS_BF16] = GGML_TYPE_BF16,
-                                       [MOTET_AS_Q8_0] = GGML_TYPE_Q8_0,
-                                       [MOTET_AS_Q4_0] = GGML_TYPE_Q4_0};
 
 static const motet_kernels *plain, *tuned;
 static uint64_t seed;
@@ -60,11 +56,35 @@ static void release_guarded(void)
     }
 }
 
+/* Rounds towards 0. */
+static uint16_t to_f16(float value)
+{
+    int exponent = fabsf(value) < 0x1p-14f ? -14 : ilogbf(value);
+    return (value < 0) << 15 | (((exponent + 14) << 10) + (int)ldexpf(fabsf(value), 10 - exponent));
+}
+
+/* Any bytes, with a scale of either sign that brings the largest near 2. */
+static void fill_block(void *block, motet_storage storage, const float *values)
+{
+    uint16_t scale = to_f16((copysignf(2, values[0]) - values[1] / 16) / (storage == MOTET_AS_Q8_0 ? 128 : 8));
+    uint8_t *bytes = memcpy(block, &scale, sizeof scale);
+    for (size_t i = sizeof scale; i < motet_stored_bytes(storage, MOTET_BLOCK); i++)
+        bytes[i] = (uint8_t)(int)(fabsf(values[i - sizeof scale]) * 0x1p12f);
+}
+
+/* From about -2 to 2. */
 static void *drawn(motet_storage storage, int count)
 {
-    void *stored = guarded(motet_stored_bytes(storage, count));
+    char *stored = guarded(motet_stored_bytes(storage, count));
     float *values = test_values(&seed, count, 2);
-    if (count > 0) ggml_quantize_chunk(TYPES[storage], values, stored, 0, 1, count, NULL);
+    for (int i = 0; i < count; i += motet_is_quantised(storage) ? MOTET_BLOCK : 1) {
+        void *at = stored + motet_stored_bytes(storage, i);
+        uint32_t bits;
+        memcpy(&bits, values + i, sizeof bits);
+        if (motet_is_quantised(storage)) fill_block(at, storage, values + i);
+        else if (storage == MOTET_AS_F32) *(float *)at = values[i];
+        else *(uint16_t *)at = storage == MOTET_AS_F16 ? to_f16(values[i]) : bits >> 16;
+    }
     free(values);
     return stored;
 }
@@ -179,7 +199,7 @@ static void extreme_bytes_multiply_exactly(void **state)
 {
     (void)state;
     enum { N_ROWS = 24 };
-    motet_q8_block weights[] = {{.scale = ggml_fp32_to_fp16(1)}, {.scale = ggml_fp32_to_fp16(1)}};
+    motet_q8_block weights[] = {{.scale = to_f16(1)}, {.scale = to_f16(1)}};
     memset(weights[0].values, -128, MOTET_BLOCK);
     memset(weights[1].values, 127, MOTET_BLOCK);
     float x[N_ROWS][MOTET_BLOCK];
@@ -350,15 +370,12 @@ static void the_read_probe_reads_every_word(void **state)
 static void a_cap_chooses_its_level(void **state)
 {
     (void)state;
-    motet_device *device;
-    setenv("MOTET_KERNELS", "sse2", true);
-    assert_refused(motet_device_open("cpu", 1, &device, &test_error), MOTET_BAD_INPUT, "MOTET_KERNELS must be");
     assert_null(motet_kernels_best("stock"));
     assert_ptr_not_equal(motet_kernels_best(NULL), plain);
     if (tuned != plain) assert_ptr_equal(motet_kernels_best(tuned->name), tuned);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_match_at_every_tail),
@@ -376,7 +393,12 @@ int main(void)
     };
     int n_failed = 0;
     plain = motet_kernels_at(MOTET_LEVEL_PLAIN);
+    const motet_kernels *best = motet_kernels_best(NULL);
+    const char *chosen = best ? best->name : "stock";
+    print_message("This CPU gets %s\n", chosen);
+    if (argc > 1 && strcmp(argv[1], chosen) != 0) return EXIT_FAILURE;
     for (motet_level level = MOTET_LEVEL_PLAIN; (tuned = motet_kernels_at(level)); level++) {
+        if (argc > 1 && tuned != best) continue;
         print_message("The %s kernels\n", tuned->name);
         n_failed += cmocka_run_group_tests_name(tuned->name, tests, NULL, NULL);
     }

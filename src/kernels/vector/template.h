@@ -21,9 +21,15 @@
         else if ((most) > 5) template(__VA_ARGS__, 5);                                                                 \
     } while (0)
 
+#ifdef __aarch64__
+#define VECTOR_REGISTER "w"
+#else
+#define VECTOR_REGISTER "v"
+#endif
+
 /* The compiler must hold the vector in a register; and, after OPAQUE, knows nothing of its value. */
-#define USED(vector) __asm__ volatile("" : : "v"(vector))
-#define OPAQUE(vector) __asm__ volatile("" : "+v"(vector))
+#define USED(vector) __asm__ volatile("" : : VECTOR_REGISTER(vector))
+#define OPAQUE(vector) __asm__ volatile("" : "+" VECTOR_REGISTER(vector))
 #define OPAQUE_POINTER(pointer) __asm__ volatile("" : "+r"(pointer))
 
 /* Into the second-level cache. The address need not be valid. */
