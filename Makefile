@@ -2,11 +2,19 @@
 VENV := build/venv
 JOBS ?= $(shell nproc)
 C_FILES = $(shell find include src app examples tests -name '*.[ch]')
+ARM_FILES = $(wildcard src/kernels/arm/*.c)
+FOREIGN_FILES = $(ARM_FILES) $(if $(filter x86_64,$(shell uname -m)),,src/kernels/x86/%)
 SONG := --lyrics examples/song.txt
 # The sanitized build borrows ggml from the plain one.
 GGML_FOR_SANITIZE := $(or $(MOTET_GGML_PREFIX),$(CURDIR)/build/deps/prefix)
+# ThreadSanitizer needs its own ggml, built from the same source.
+GGML_FOR_THREADS := $(or $(MOTET_GGML_SOURCE),$(CURDIR)/build/deps/ggml)
+RACES := $(CURDIR)/build/threads/races
+# Options for ctest and for pytest, to run only some of the tests under ThreadSanitizer.
+UNIT_TESTS ?=
+CLI_TESTS ?=
 
-.PHONY: motet song test test-sanitized lint format configure clean
+.PHONY: motet song test test-sanitized test-threads test-neon lint format configure configure-neon clean
 .NOTPARALLEL:
 
 motet: configure
@@ -32,12 +40,36 @@ test-sanitized: motet $(VENV)/ready
 	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS)
 	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
-lint: configure $(VENV)/ready
+# Reports go to files, since some tests kill the command or expect it to fail.
+test-threads: export TSAN_OPTIONS = log_path=$(RACES)/report allocator_may_return_null=1
+test-threads: export MOTET_TEST_THREADS ?= 3
+test-threads: $(VENV)/ready
+	@scripts/install-packages build
+	$(if $(MOTET_GGML_SOURCE),,scripts/fetch-ggml build/deps)
+	cmake --preset threads -DMOTET_GGML_SOURCE=$(GGML_FOR_THREADS) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/threads --parallel $(JOBS)
+	rm -rf $(RACES) && mkdir $(RACES)
+	status=0; \
+	ctest --test-dir build/threads --output-on-failure --parallel $(JOBS) $(UNIT_TESTS) || status=1; \
+	MOTET=build/threads/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal $(CLI_TESTS) \
+	    || status=1; \
+	! grep -rh '' $(RACES) && exit $$status
+
+# A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
+test-neon: configure-neon
+	cmake --build build/neon --parallel $(JOBS)
+	qemu-aarch64 -cpu cortex-a72 build/neon/test_kernels stock
+	qemu-aarch64 -cpu max,pauth=off build/neon/test_kernels neon
+
+lint: configure configure-neon $(VENV)/ready
 	@scripts/install-packages lint
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	@printf '%s\n' $(filter-out $(FOREIGN_FILES),$(filter %.c,$(C_FILES))) \
+	    | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	@printf '%s\n' $(ARM_FILES) src/kernels/kernels.c | xargs -P $(JOBS) -n 1 clang-tidy -p build/neon --quiet \
+	    --extra-arg=--target=aarch64-linux-gnu --extra-arg=-Wno-ignored-optimization-argument
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy tools bench
@@ -50,6 +82,11 @@ format: $(VENV)/ready
 configure:
 	@scripts/install-packages build
 	cmake --preset default $(CMAKE_FLAGS) --log-level=WARNING
+
+configure-neon:
+	@scripts/install-packages build
+	@scripts/install-packages neon
+	cmake -S tests/neon -B build/neon -G Ninja --log-level=WARNING
 
 $(VENV)/ready: tests/requirements.txt
 	@scripts/install-packages test

@@ -61,7 +61,16 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN")
 set(GGML_BACKEND_DIR "")
 # GCC 12 prints hundreds of false warnings about its own AVX-512 headers. Only ggml has any C++.
 string(APPEND CMAKE_CXX_FLAGS " -w")
+# ThreadSanitizer must see the atomics with which ggml's threads wait for each other.
+if(MOTET_SANITIZE MATCHES thread)
+    set(GGML_SANITIZE_THREAD ON)
+endif()
 add_subdirectory(${ggml_source} ${PROJECT_BINARY_DIR}/ggml)
+if(GGML_SANITIZE_THREAD AND TARGET ggml-cpu)
+    # They spin as they wait, and the tests have more threads than cores: make the spinning give way.
+    set_property(SOURCE ${ggml_source}/src/ggml-cpu/ggml-cpu.c TARGET_DIRECTORY ggml-cpu
+                 PROPERTY COMPILE_OPTIONS -include sched.h -D__builtin_ia32_pause=sched_yield)
+endif()
 get_directory_property(found_version DIRECTORY ${ggml_source} DEFINITION GGML_VERSION_BASE)
 if(NOT found_version VERSION_EQUAL ggml_version)
     message(FATAL_ERROR "${ggml_source} holds ggml ${found_version}; Motet needs ${ggml_version}")

@@ -10,6 +10,7 @@ import pytest
 from sound_card import no_sound_card, sound_card  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
+THREADS = int(os.environ.get("MOTET_TEST_THREADS", 1))
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Motet:
     binary: Path
     cache: Path
 
-    def command(self, *args, threads=1):
+    def command(self, *args, threads=THREADS):
         """The command line. It asks for `threads` unless that is None or the arguments have their own --threads."""
         words = [os.fsdecode(arg) if isinstance(arg, bytes) else str(arg) for arg in args]
         named = any(word.startswith("--threads") for word in words)
@@ -45,7 +46,7 @@ class Motet:
         merged = {**os.environ, "MOTET_CACHE": self.cache, **(changes or {})}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
-    def start(self, *args, threads=1, env=None, **popen):
+    def start(self, *args, threads=THREADS, env=None, **popen):
         """A running process, by default with pipes for its output and no input."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(self.command(*args, threads=threads), env=self.environment(env), **streams | popen)

@@ -71,7 +71,7 @@ def test_a_name_in_a_message_cannot_drive_the_terminal(motet):
 
 
 def test_quiet_leaves_only_the_result(motet):
-    result = motet(*song("--quiet", "--json", "-o", b"caf\xe9.wav"))
+    result = motet(*song("--quiet", "--json", "-o", b"caf\xe9.wav"), threads=1)
     assert result.stderr == ""
     assert result.json["threads"] == 1 and result.json["device"]
     assert Path(os.fsdecode(b"caf\xe9.wav")).exists()

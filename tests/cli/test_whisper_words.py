@@ -5,6 +5,7 @@ joined recording."""
 
 import itertools
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def clips():
 
 @pytest.fixture
 def unsanitized(motet):
-    if b"__asan_init" in motet.binary.read_bytes():
+    if re.search(rb"__[at]san_init", motet.binary.read_bytes()):
         pytest.skip("it judges words, not memory, and takes minutes under sanitizers")
 
 

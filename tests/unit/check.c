@@ -14,6 +14,12 @@ const char *test_device_name(void)
     return name ? name : "cpu";
 }
 
+const char *test_threads(void)
+{
+    const char *count = getenv("MOTET_TEST_THREADS");
+    return count ? count : "1";
+}
+
 void test_stop(const char *what, const char *why, const char *file, int line)
 {
     print_error("%s: %s\n", what, why);

@@ -26,6 +26,8 @@ double test_relative_error(const float *got, const float *want, size_t count);
 
 /* The device that MOTET_TEST_DEVICE names, else "cpu". */
 const char *test_device_name(void);
+/* The number in MOTET_TEST_THREADS, else "1". */
+const char *test_threads(void);
 
 /* Both advance the seed. */
 int test_between(uint64_t *seed, int least, int most);

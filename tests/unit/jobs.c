@@ -24,7 +24,7 @@ motet_model *open_model(const char *path, const char **pairs)
 
 int open_engine_with(const char *path)
 {
-    motet_params *settings = params_of("engine", SETTINGS("device", "cpu", "threads", "1"));
+    motet_params *settings = params_of("engine", SETTINGS("device", "cpu", "threads", test_threads()));
     assert_ok(motet_engine_new(settings, &engine, &test_error));
     motet_params_free(settings);
     model = open_model(path, SETTINGS("weights", "f32"));
