@@ -9,6 +9,8 @@ if(MOTET_X86_64)
         # In unrolled code these take minutes to compile, and ASan still checks every access.
         list(APPEND avx2 -fno-sanitize-address-use-after-scope
              -fno-sanitize=pointer-overflow,null,object-size,bounds,alignment)
+    elseif(MOTET_SANITIZE MATCHES thread)
+        list(APPEND avx2 -O2) # With less, a tile's sums stay in memory, where every access is checked.
     endif()
     set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     set_property(SOURCE ${x86}/avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
