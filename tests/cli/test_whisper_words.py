@@ -59,14 +59,27 @@ def test_the_joined_recording_has_no_more_errors_than_in_transformers(motet, cli
     assert len(joined.words) == 284 and len(errors) <= 14, errors
 
 
+def encoded(paths, suffix, *flags):
+    names = [f"{Path(path).stem}-copy.{suffix}" for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", path, *flags, name], check=True)
+    return names
+
+
 def test_other_formats_give_the_same_words(motet, clips, unsanitized):
-    whole = join(clips, Path("whole.wav"))
-    words = words_heard(motet, whole.path)
+    paths = [clip.path for clip in clips]
+    words = words_heard(motet, *paths)
     assert len(words) > 60
-    for *flags, name in ["a.mp3"], ["a.webm"], ["-ar", "44100", "-ac", "2", "stereo.wav"]:
-        subprocess.run(["ffmpeg", "-v", "error", "-i", whole.path, *flags, name], check=True)
-        errors = edits(words, words_heard(motet, name))
-        assert len(errors) <= 1, (name, errors)
+    for form in ["mp3", "-b:a", "128k"], ["webm"], ["wav", "-ar", "44100", "-ac", "2"]:
+        errors = edits(words, words_heard(motet, *encoded(paths, *form)))
+        assert len(errors) <= 1, (form, errors)
+
+
+def test_a_coarse_mp3_gives_the_words_of_its_samples(motet, clips, unsanitized):
+    """At 24 kbit/s, which is ffmpeg's choice for these clips, the model itself hears a few words differently."""
+    coarse = encoded([join(clips, Path("whole.wav")).path], "mp3")
+    words = words_heard(motet, *coarse)
+    assert len(words) > 60 and len(edits(words, words_heard(motet, *encoded(coarse, "wav")))) <= 1
 
 
 def test_segments_begin_and_end_with_their_sentences(motet, clips):
