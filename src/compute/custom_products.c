@@ -85,6 +85,34 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
     return y;
 }
 
+/* ---- Convolutions of each channel alone ---- */
+
+static void compute_weighed_cells(tensor *node, int thread, int n_threads, void *user)
+{
+    (void)user;
+    const tensor *plane = node->src[0], *gate = node->src[3];
+    const int32_t *cells = node->src[1]->data;
+    const float *weights = node->src[2]->data;
+    int64_t width = node->ne[0], n_taps = node->src[2]->ne[0];
+    motet_span channels = motet_span_in_units((int)width, MOTET_LINE_BYTES / sizeof(float), thread, n_threads);
+    for (int64_t row = 0; row < node->ne[1]; row++) {
+        float *y = (float *)node->data + row * width;
+        const float *gates = (const float *)((const char *)gate->data + row * gate->nb[1]);
+        for (int c = channels.first; c < channels.end; c++) y[c] = 0;
+        for (int64_t tap = 0; tap < n_taps; tap++) {
+            const float *x = (const float *)plane->data + *cells++ * width;
+            for (int c = channels.first; c < channels.end; c++) y[c] += x[c] * weights[c * n_taps + tap];
+        }
+        for (int c = channels.first; c < channels.end; c++) y[c] *= gates[c];
+    }
+}
+
+tensor *motet_custom_weigh_cells(motet_graph *g, tensor *plane, tensor *cells, tensor *weights, tensor *gate)
+{
+    tensor *sources[] = {plane, cells, weights, gate};
+    return motet_custom_node(g, compute_weighed_cells, &(settings){0}, sizeof(settings), gate->ne, sources, 4);
+}
+
 /* ---- Attention ---- */
 
 enum { Q, K, V, REACHES, PAGES, ATTENTION_SCRATCH, N_ATTENTION_SOURCES };

@@ -98,6 +98,17 @@ tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, t
     return residual ? ggml_add(g->ctx, y, residual) : y;
 }
 
+tensor *motet_op_weigh_cells(motet_graph *g, tensor *plane, tensor *cells, tensor *weights, tensor *gate)
+{
+    if (g->kernels) return motet_custom_weigh_cells(g, plane, cells, weights, gate);
+    struct ggml_context *ctx = g->ctx;
+    int64_t width = gate->ne[0], n_rows = gate->ne[1];
+    tensor *taps = ggml_reshape_3d(ctx, ggml_get_rows(ctx, plane, cells), width, weights->ne[0], n_rows);
+    taps = ggml_cont(ctx, ggml_transpose(ctx, taps)); /* [n_taps, width, n_rows] */
+    tensor *sums = ggml_sum_rows(ctx, ggml_mul(ctx, taps, weights));
+    return ggml_mul(ctx, ggml_reshape_2d(ctx, sums, width, n_rows), gate);
+}
+
 void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader)
 {
     motet_graph_add(g, reader);

@@ -71,6 +71,11 @@ typedef struct {
  * centred on zeros, and n_taps is odd. */
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual);
 
+/* For each row and channel, gate times the weighted sum of some cells.
+ * plane: [width, n_cells]; cells: I32 [n_taps * n_rows]; weights: [n_taps, width]; gate: [width, n_rows], with any gaps
+ */
+tensor *motet_op_weigh_cells(motet_graph *g, tensor *plane, tensor *cells, tensor *weights, tensor *gate);
+
 /* Makes `history` the last rows of history followed by x, for the next run. T may be less than its length. It joins the
  * graph at once, after `reader`, the node that needs the old rows. */
 void motet_op_carry(motet_graph *g, tensor *history, tensor *x, tensor *reader);

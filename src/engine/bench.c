@@ -95,6 +95,8 @@ static motet_status time_job(motet_model *model, const motet_params *params, mot
     qsort(timings, count, sizeof *timings, compare_doubles);
     m->seconds = (timings[(count - 1) / 2] + timings[count / 2]) / 2;
     m->work = m->what->count(*job);
+    if (m->what->is_against_fp32)
+        m->work = (motet_work){.n_float_ops = m->work.n_float_ops + m->work.n_int8_ops, .amount = m->work.amount};
     m->work_bytes = motet_engine_memory(engine, "work");
     return MOTET_OK;
 }

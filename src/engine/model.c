@@ -36,6 +36,7 @@ static motet_status plan_model(motet_model *model, const motet_params *settings,
     model->state = motet_alloc(1, model->family->state_bytes);
     model->sizes = json_object();
     if (!model->path || !model->state || !model->sizes) return MOTET_OUT_OF_MEMORY(err);
+    plan->prefers_packed = motet_param_number(settings, "pack");
     model->weights.low_memory = motet_param_number(settings, "low-memory");
     MOTET_TRY(motet_engine_device(model->engine, NULL, &plan->stages[0].device, err));
     MOTET_TRY(

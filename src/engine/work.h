@@ -20,7 +20,8 @@ struct motet_bench_case {
     int job_units; /* unless this is set: a timing is then a whole job, and `seconds` is per unit. */
     int args[2];   /* The job's bench_args. */
     motet_work (*count)(const motet_job *job);
-    const char *config;                     /* In place of the family's first published one, if it is set. */
+    bool is_against_fp32; /* Even its 8-bit products, so that types compare. Its share may then pass 1. */
+    const char *config;   /* In place of the family's first published one, if it is set. */
     int (*milestone)(const motet_job *job); /* If it is set, all up to its next change counts as one slice. */
 };
 

@@ -6,7 +6,7 @@
 
 enum {
     SLICE_BLOCKS = 64,                 /* Four slices and the next four fit the second-level cache, */
-    SHORT_SLICE_BLOCKS = 8,            /* or, if they are packed for one tile alone, the first-level. */
+    SHORT_SLICE_BLOCKS = 4,            /* or, if they are packed for one tile alone, the first-level. */
     BATCH_ROWS = 64 * MOTET_TILE_ROWS, /* So that the rows stay near too. */
     NEAR_BYTES = 1024,                 /* How far ahead a lone tile prefetches. */
 };

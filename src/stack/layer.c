@@ -70,10 +70,7 @@ static tensor *convolve(motet_graph *g, const motet_layer *layer, const motet_la
     for (int i = 0; i < 3; i++) third[i] = ggml_view_2d(ctx, all, width, n_rows, all->nb[1], i * width * sizeof(float));
     tensor *past = remember(g, in->planes[0], in->pool->slots, ggml_mul(ctx, ggml_cont(ctx, third[0]), third[2]));
     if (in->cache_only) return NULL;
-    tensor *taps = ggml_reshape_3d(ctx, ggml_get_rows(ctx, past, in->pool->taps), width, layer->window, n_rows);
-    taps = ggml_cont(ctx, ggml_transpose(ctx, taps)); /* [window, width, n_rows] */
-    tensor *sums = ggml_sum_rows(ctx, ggml_mul(ctx, taps, layer->conv_taps));
-    return ggml_mul(ctx, ggml_reshape_2d(ctx, sums, width, n_rows), third[1]);
+    return motet_op_weigh_cells(g, past, in->pool->taps, layer->conv_taps, third[1]);
 }
 
 void motet_layer_memorise(motet_graph *g, const motet_stack *stack, const motet_layer *layer, tensor *const *planes,

@@ -89,8 +89,9 @@ static motet_status settle_in_cache(motet_plan *plan, const motet_converter *con
 
 motet_status motet_plan_settle(motet_plan *plan, const motet_converter *converter, motet_error *err)
 {
-    if (!plan->invented && motet_plan_is_in_place(plan)) return MOTET_OK;
-    motet_plan_pack(plan);
+    bool is_in_place = !plan->invented && motet_plan_is_in_place(plan);
+    bool packs = (!is_in_place || plan->prefers_packed) && motet_plan_pack(plan);
+    if (is_in_place && !packs) return MOTET_OK;
     if (plan->invented) return convert_to(plan, converter, NULL, err);
     char *folder = cache_folder();
     motet_status status = folder ? settle_in_cache(plan, converter, folder, err)

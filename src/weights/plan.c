@@ -266,13 +266,16 @@ bool motet_plan_is_in_place(const motet_plan *plan)
     return plan->source->gguf && plan->source->files.count == 1;
 }
 
-void motet_plan_pack(motet_plan *plan)
+bool motet_plan_pack(motet_plan *plan)
 {
+    bool packs_any = false;
     for (motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++) {
         const motet_device *device = r->stage->device;
         r->is_packed = r->tensor && device && device->kernels && motet_is_quantised(motet_storage_of(r->type));
         if (r->is_packed) memcpy(r->name + strlen(r->name), PACKED, sizeof PACKED);
+        packs_any |= r->is_packed;
     }
+    return packs_any;
 }
 
 bool motet_plan_switch(motet_plan *plan, motet_source *converted)

@@ -53,7 +53,8 @@ struct motet_recipe {
 
 typedef struct {
     motet_source *source;
-    bool invented; /* The source has no tensors: they are to be random. */
+    bool prefers_packed; /* To running in place. */
+    bool invented;       /* The source has no tensors: they are to be random. */
     motet_stage stages[MOTET_STAGES], *stage;
     MOTET_LIST(motet_recipe) recipes;
     char our_scope[GGML_MAX_NAME], their_scope[256];
@@ -99,8 +100,8 @@ motet_status motet_plan_finish(motet_plan *plan, motet_error *err);
 /* Whether the source's own file can be mapped and used. */
 bool motet_plan_is_in_place(const motet_plan *plan);
 /* Marks the recipes that the CPU's kernels would rather read packed, and renames them, so that nothing misreads them.
- */
-void motet_plan_pack(motet_plan *plan);
+ * False if there are none. */
+bool motet_plan_pack(motet_plan *plan);
 /* Makes the plan read from its conversion, and takes that over. False, changing nothing, if it does not match. */
 bool motet_plan_switch(motet_plan *plan, motet_source *converted);
 size_t motet_recipe_bytes(const motet_recipe *recipe);

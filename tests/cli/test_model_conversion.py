@@ -285,3 +285,5 @@ def test_packed_weights_give_the_bytes_of_a_file_that_runs_in_place(motet, cache
     assert "motet convert" in motet(*ASK, "-m", path, status=2).stderr
     trace_of(motet, (*ASK, "--weights", weights), LLAMA, env={"MOTET_KERNELS": "stock"})
     assert len(list(cache.iterdir())) == 2
+    assert same(trace_of(motet, (*ASK, "--pack"), "plain.gguf"), packed)
+    assert len(list(cache.iterdir())) == 3

@@ -124,12 +124,12 @@ static double n_weights(const motet_conv *conv)
 static motet_work count_solver(const motet_job *job)
 {
     const bench *b = job->state;
-    motet_work work = {.n_float_ops = 2 * b->n_latents * n_weights(&b->song->flow.out)};
+    motet_work work = {.n_float_ops = 2 * b->n_latents * n_weights(&b->song->flow.out), .amount = 1};
     for (const motet_flow_stage *s = b->song->flow.stages; s < b->song->flow.stages + 2; s++) {
         work.n_float_ops += 2 * b->n_latents * (n_weights(&s->from_x) + BRANCHES * n_weights(&s->from_earlier));
         motet_work_add_pass(&work, &s->stack, BRANCHES * b->n_latents, 0, b->n_latents);
     }
-    return (motet_work){.n_float_ops = work.n_float_ops + work.n_int8_ops, .amount = 1};
+    return work;
 }
 
 static motet_status reserve_decoder(motet_job *job, motet_error *err)
@@ -172,7 +172,8 @@ const motet_bench_case motet_song_benchmarks[] = {
     {"song.frame", "frames/s", &FRAMES, .n_setup_slices = 3, .args = {200, 1}, .count = count_frame},
     {"song.frame-late", "frames/s", &FRAMES, .n_setup_slices = 3, .args = {2000, 1}, .count = count_frame},
     {"song.takes", "frames/s", &FRAMES, .n_setup_slices = 3, .args = {200, 4}, .count = count_frame},
-    {"song.solver", "steps/s", &SOLVER, .stage = 1, .n_setup_slices = 1, .count = count_solver},
+    {"song.solver", "steps/s", &SOLVER, .stage = 1, .n_setup_slices = 1, .count = count_solver,
+     .is_against_fp32 = true},
     {"song.decoder", "s of audio/s", &DECODER, .stage = 1, .n_setup_slices = 1, .count = count_decoder},
     {0},
 };

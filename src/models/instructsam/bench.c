@@ -106,14 +106,14 @@ static motet_work count_image(const motet_job *job)
 #define STAGE(name, unit, n_before, counter)                                                                           \
     {                                                                                                                  \
         name, unit, &motet_segment_task, start, MOTET_BOTH_STAGES, n_before,                                           \
-            .job_units = 1, .args = {1}, .count = (counter), .milestone = milestone                                    \
+            .job_units = 1, .args = {1}, .count = (counter), .milestone = milestone, .is_against_fp32 = true           \
     }
 
 const motet_bench_case motet_segment_benchmarks[] = {
     {"segment.image", "images/s", &motet_segment_task, start, MOTET_BOTH_STAGES, .job_units = 1, .args = {1},
-     .count = count_image},
+     .count = count_image, .is_against_fp32 = true},
     {"segment.phrase", "phrases/s", &motet_segment_task, start, MOTET_BOTH_STAGES, FIRST_PHRASE_DONE, .args = {128},
-     .count = count_phrase, .milestone = milestone},
+     .count = count_phrase, .milestone = milestone, .is_against_fp32 = true},
     STAGE("segment.vision", "images/s", MOTET_SEEN_NOTHING, count_vision),
     STAGE("segment.prompt", "images/s", MOTET_SEEN_ROWS, count_prompt),
     STAGE("segment.encoder", "images/s", MOTET_SEEN_PREFIX, count_encoder),
