@@ -5,12 +5,11 @@
 
 #include "base/memory.h"
 
-enum {
-    PACKED_BYTES = 256 << 10, /* In a block of weights: half of the smallest second-level cache in common use. */
-    DEPTH_BYTES = 2048,       /* Of a row of x in one tile, so that the tile's rows stay in the first-level cache. */
-};
+/* A block is at least this many outputs wide. That keeps it so shallow that a tile's rows stay in the first-level
+ * cache. */
+enum { BLOCK_OUTPUTS = 128 };
 
-static const float ZEROS[DEPTH_BYTES / sizeof(float)];
+static const float ZEROS[1024]; /* As deep as any block. */
 
 static bool has_few_rows(const motet_float_products *m, const motet_gemm *p)
 {
@@ -46,12 +45,12 @@ typedef struct {
 
 static blocking blocking_of(const motet_float_products *m, const motet_gemm *p)
 {
-    int n_in = p->weights.width / p->n_taps, deepest = DEPTH_BYTES / sizeof(float);
+    int n_in = p->weights.width / p->n_taps, deepest = m->block_bytes / BLOCK_OUTPUTS / (int)sizeof(float);
     int even_depth = (int)motet_round_up(motet_ceil_div(n_in, motet_ceil_div(n_in, deepest)), MOTET_BLOCK);
     blocking b = {.depth = MOTET_MIN(n_in, even_depth)};
     b.n_taps = b.depth < n_in ? 1 : MOTET_MIN(MOTET_MIN(p->n_taps, MOTET_TILE_TAPS), deepest / n_in);
     b.panel_floats = motet_round_up(b.n_taps * b.depth * m->panel_rows, MOTET_LINE_BYTES / sizeof(float));
-    b.n_panels = (int)MOTET_MIN((int64_t)(PACKED_BYTES / sizeof(float) / b.panel_floats),
+    b.n_panels = (int)MOTET_MIN((int64_t)(m->block_bytes / sizeof(float) / b.panel_floats),
                                 motet_ceil_div(p->weights.n_rows, m->panel_rows));
     b.n_panels = MOTET_MAX(b.n_panels, 1);
     return b;

@@ -167,8 +167,9 @@ typedef struct {
 typedef double (*motet_spin_fn)(int n_rounds);
 
 typedef struct {
-    int panel_rows; /* The rows of weights in a panel, and so the most columns of a tile. */
-    int few_rows;   /* Up to here `dots` beats packing. */
+    int panel_rows;  /* The rows of weights in a panel, and so the most columns of a tile. */
+    int few_rows;    /* Up to here `dots` beats packing. */
+    int block_bytes; /* Of weights packed at once: half of the least second-level cache that such CPUs usually have. */
     /* A panel takes the room of panel_rows rows of floats, whatever the rows given. */
     void (*pack)(float *panel, const motet_matrix *weights);
     void (*tile)(const motet_tile *tile);

@@ -241,7 +241,7 @@ static uint32_t read_streams(const void *data, size_t stream_bytes, int n_stream
 
 void motet_use_plain(motet_kernels *k)
 {
-    k->floats = (motet_float_products){PANEL_ROWS, 4, widen, tile_floats, dots_floats, spin_floats};
+    k->floats = (motet_float_products){PANEL_ROWS, 4, 256 << 10, widen, tile_floats, dots_floats, spin_floats};
     k->bytes = (motet_byte_products){pack_bytes, tile_bytes, spin_bytes};
     k->quantise = quantise;
     k->widen = widen;

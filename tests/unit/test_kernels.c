@@ -179,7 +179,7 @@ static void products_match_across_blocks(void **state)
 {
     (void)state;
     for (motet_storage storage = MOTET_AS_F32; storage <= MOTET_AS_Q4_0; storage++)
-        check_product(storage, motet_is_quantised(storage) ? 103 * MOTET_BLOCK : 1021, 331, 19, 1);
+        check_product(storage, motet_is_quantised(storage) ? 103 * MOTET_BLOCK : 1543, 331, 19, 1);
     check_product(MOTET_AS_Q8_0, 19 * MOTET_BLOCK, 150, 2, 1);
     check_product(MOTET_AS_Q4_0, MOTET_BLOCK, 150, 800, 1);
     check_product(MOTET_AS_F16, 512, 300, 110, 1);

@@ -35,7 +35,8 @@ static void count_bytes(const motet_byte_tile *tile)
 static double evenness(const motet_gemm *p, const motet_attention *a, int n_threads, double slowness)
 {
     motet_kernels k = *motet_kernels_at(MOTET_LEVEL_PLAIN);
-    k.floats = (motet_float_products){.panel_rows = 64, .pack = skip_packing, .tile = count_floats};
+    k.floats =
+        (motet_float_products){.panel_rows = 64, .block_bytes = 512 << 10, .pack = skip_packing, .tile = count_floats};
     k.bytes.tile = count_bytes;
     void *scratch = malloc(1 + (p ? motet_gemm_scratch_bytes(&k, p) : motet_attention_scratch_bytes(a)));
     int n_units = p ? motet_gemm_count_units(&k, p) : MOTET_ATTENTION_UNITS_A_THREAD * n_threads;

@@ -199,5 +199,6 @@ static double spin_floats(int n_rounds)
 
 static void use_floats(motet_kernels *k, int few_rows)
 {
-    k->floats = (motet_float_products){PANEL_ROWS, few_rows, pack_floats, tile_floats, dots_floats, spin_floats};
+    k->floats = (motet_float_products){PANEL_ROWS,  few_rows,   (LANES > 8 ? 512 : 256) << 10, pack_floats, tile_floats,
+                                       dots_floats, spin_floats};
 }
