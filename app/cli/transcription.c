@@ -135,7 +135,7 @@ static motet_status on_event(void *user, const motet_event *event, motet_error *
     }
     if (event->kind == MOTET_EVENT_STOP && !item->ended) item->ended = format_text("%s", event->reason);
     if (event->kind == MOTET_EVENT_STOP && same_text(event->reason, "limit") && !item->live && !item->run->advice)
-        item->run->advice = format_text("--max-tokens sets the budget.");
+        item->run->advice = format_text("--max-tokens sets the budget, up to the model's own.");
     if (event->kind == MOTET_EVENT_NOTICE) console_warn("%s: %s", name_of(item), event->text);
     if (event->kind == MOTET_EVENT_SEGMENT) announce_language(item, event->language);
     if (event->kind == MOTET_EVENT_SEGMENT && item->expected) score_hear(&item->tally, event->text);

@@ -64,18 +64,33 @@ bool motet_is_audible(const float *samples, size_t n_samples)
     return false;
 }
 
+/* The highest power that lasts for 50 ms, which a click does not. */
+static double loudest_lasting(const double *running, int n_blocks)
+{
+    enum { LASTING = 5 };
+    double loudest = 0;
+    for (int first = 0; first + LASTING <= n_blocks; first++) {
+        double least = INFINITY;
+        for (int block = first; block < first + LASTING; block++)
+            least = fmin(least, running[block + 1] - running[block]);
+        loudest = fmax(loudest, least);
+    }
+    return loudest;
+}
+
 motet_sound motet_find_sound(const float *samples, size_t n_samples)
 {
-    enum { REACH = 10 };
-    double running[MOST_BLOCKS + 1] = {0}, loudest = 0, least_db = INFINITY, most_db = -INFINITY;
+    enum { REACH = 10, LONGER_THAN_A_WORD = 100 };
+    double running[MOST_BLOCKS + 1] = {0}, least_db = INFINITY, most_db = -INFINITY;
     int n_blocks = sum_powers(samples, n_samples, running), first = 0, end = n_blocks;
-    for (int block = 0; block < n_blocks; block++) loudest = fmax(loudest, running[block + 1] - running[block]);
+    double loudest = loudest_lasting(running, n_blocks);
     while (first < end && running[first + 1] - running[first] < loudest / 1000) first++;
     while (end > first && running[end] - running[end - 1] < loudest / 1000) end--;
     for (int place = first + REACH; place + REACH <= end; place++) {
         least_db = fmin(least_db, level_db(running, place, REACH));
         most_db = fmax(most_db, level_db(running, place, REACH));
     }
+    bool could_be_a_word = end - first < LONGER_THAN_A_WORD && 10 * log10(loudest) > -45;
     return (motet_sound){(size_t)first * BLOCK, end == n_blocks ? n_samples : (size_t)end * BLOCK,
-                         most_db - least_db < 5};
+                         most_db - least_db < 5 && !could_be_a_word};
 }

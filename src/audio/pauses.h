@@ -20,10 +20,11 @@ size_t motet_find_first_pause(const float *samples, size_t n_samples);
 /* Whether any sample reaches -60 dBFS. */
 bool motet_is_audible(const float *samples, size_t n_samples);
 
-/* From the first 10 ms to the last that are within 30 dB of the loudest. Samples are counted from the first given. */
+/* From the first 10 ms to the last that are within 30 dB of the loudest 50 ms. Samples are counted from the first
+ * given. */
 typedef struct {
     size_t first, end;
-    bool is_steady; /* Like a hum or a hiss: no 0.2 s of it is 5 dB over another. */
+    bool is_steady; /* Like a hum or a hiss: no 0.2 s of it is 5 dB over another, and it is long or faint. */
 } motet_sound;
 
 /* In up to 30 s of samples. */

@@ -1,5 +1,5 @@
 /* The work on each row alone is one kind of node, with steps that may each be left out: a norm or an activation, then
- * a rotation, then quantising. An op on such a node's result makes a copy with one more step, so a row goes to memory
+ * a rotation or quantising. An op on such a node's result makes a copy with one more step, so a row goes to memory
  * once. The first node is computed only if something else reads it. */
 #include "compute/custom_node.h"
 
@@ -47,7 +47,6 @@ static void compute_rows(tensor *node, int thread, int n_threads, void *user)
             const float *turns = (const float *)src[TURNS]->data + row / node->ne[1] % node->ne[2] * width;
             if (s->pairs_halves) rotate(y, x, turns, width / 2, 1, width / 2);
             else rotate(y, x, turns, width / 2, 2, 1);
-            x = y;
         }
         if (s->quantises) s->kernels->quantise((motet_byte_block *)result, x, width / MOTET_BLOCK);
     }

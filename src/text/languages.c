@@ -42,6 +42,12 @@ const motet_language motet_languages[MOTET_N_LANGUAGES] = {
 
 const motet_language *motet_language_named(const char *name)
 {
+    static const motet_language others[] = {{"my", "Burmese"},   {"ca", "Valencian"},     {"nl", "Flemish"},
+                                            {"ht", "Haitian"},   {"lb", "Letzeburgesch"}, {"ps", "Pushto"},
+                                            {"pa", "Panjabi"},   {"ro", "Moldavian"},     {"ro", "Moldovan"},
+                                            {"si", "Sinhalese"}, {"es", "Castilian"},     {"zh", "Mandarin"}};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (strcasecmp(name, others[i].name) == 0) name = others[i].code;
     for (const motet_language *each = motet_languages; each < motet_languages + MOTET_N_LANGUAGES; each++)
         if (strcasecmp(name, each->code) == 0 || strcasecmp(name, each->name) == 0) return each;
     return NULL;

@@ -23,5 +23,5 @@ typedef struct {
 enum { MOTET_N_LANGUAGES = 100 };
 extern const motet_language motet_languages[MOTET_N_LANGUAGES];
 
-/* By its code or its English name, in either case; or NULL. */
+/* By its code or an English name, in either case; or NULL. */
 const motet_language *motet_language_named(const char *name);

@@ -1,4 +1,4 @@
-/* Converted models in the user's cache: one file for each source and choice of types, replaced when it is stale. */
+/* Converted models in the user's cache: one file for each source, types and packing, replaced when it is stale. */
 #include "base/hash.h"
 #include "weights/convert.h"
 #include "weights/gguf_keys.h"

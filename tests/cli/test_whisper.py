@@ -58,6 +58,12 @@ def test_the_text_is_what_the_tokens_spell_however_the_tokenizer_is_stored(trans
     assert transcribe().stdout == text
 
 
+def test_max_length_leaves_out_the_prompt_and_what_is_not_followed_is_named(transcribe, model):
+    edit_json(model / GENERATION, max_length=5, repetition_penalty=1.2)
+    assert "repetition_penalty" in transcribe("--trace", "trace").stderr
+    assert len(load_file("trace")["tokens"]) == 5
+
+
 def compression_of(tokens):
     """As transformers measures it, for a vocabulary that needs two bytes."""
     data = np.array(tokens, "<u2").tobytes()

@@ -106,6 +106,11 @@ def test_steady_tones_give_no_words(motet, unsanitized):
     assert texts_of(motet, hum=hum, tone=tone) == ["", ""]
 
 
+def test_a_lone_word_is_heard(motet, clips, unsanitized):
+    word = clips[0].samples[round(0.62 * HZ) : round(0.98 * HZ)]
+    assert words_heard(motet, record("a.wav", silence(0.5), word, silence(0.5))) == ["john"]
+
+
 def test_live_transcription_gives_nearly_the_same_words(motet, clips, unsanitized):
     whole = join(clips, Path("whole.wav"))
     result = motet(*ENGLISH, "--live", "-", "--rate", HZ, "--json", input=whole.samples.tobytes()).json

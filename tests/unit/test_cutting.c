@@ -34,6 +34,30 @@ static void a_recording_is_cut_between_words(void **state)
     }
 }
 
+static motet_sound sound_of(int n_milliseconds, float loudness, float click)
+{
+    enum { MS = MOTET_MEL_HZ / 1000, LENGTH = 5000 * MS };
+    uint64_t seed = n_milliseconds;
+    float *samples = test_values(&seed, LENGTH, 1);
+    for (int i = 0; i < LENGTH; i++) samples[i] *= i >= 1000 * MS && i < (1000 + n_milliseconds) * MS ? loudness : 0;
+    for (int i = 1100 * MS; i < 1110 * MS; i += 2) samples[i] += click;
+    motet_sound sound = motet_find_sound(samples, LENGTH);
+    free(samples);
+    assert_int_equal(sound.first, 1000 * MS);
+    assert_int_equal(sound.end, (1000 + n_milliseconds) * MS);
+    return sound;
+}
+
+static void a_sound_is_found_despite_a_click_and_a_word_is_no_hum(void **state)
+{
+    (void)state;
+    for (int n_milliseconds = 150; n_milliseconds < 4000; n_milliseconds += 110) {
+        assert_int_equal(sound_of(n_milliseconds, 0.2F, 0).is_steady, n_milliseconds >= 1000);
+        assert_true(sound_of(n_milliseconds, 0.002F, 0).is_steady);
+        sound_of(n_milliseconds, 0.002F, 1);
+    }
+}
+
 static char *repeated(const char *part, int count)
 {
     motet_text text = {0};
@@ -124,6 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_recording_is_cut_between_words),
+        cmocka_unit_test(a_sound_is_found_despite_a_click_and_a_word_is_no_hum),
         cmocka_unit_test(a_text_is_cut_at_its_best_breaks),
         cmocka_unit_test(a_short_text_is_never_cut),
         cmocka_unit_test(any_text_comes_back_whole),

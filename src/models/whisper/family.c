@@ -123,7 +123,7 @@ static void plan_model(motet_model *model, motet_plan *plan, const motet_params 
     model->text_vocab = motet_config_int(&config, "vocab_size", MOTET_NEEDED, 8, MOTET_MAX_VOCAB);
     plan_encoder(m, &config);
     plan_decoder(m, &config, model->text_vocab);
-    motet_whisper_read_rules(plan, model->text_vocab, m->decoder.context, &m->rules);
+    motet_whisper_read_rules(plan, model->text_vocab, &m->rules);
     motet_model_add_size(model, "input_hz", MOTET_MEL_HZ);
     motet_model_add_size(model, "text_vocab", model->text_vocab);
 }

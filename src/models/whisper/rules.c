@@ -7,9 +7,11 @@
 
 static void read_effort(const motet_config *config, motet_whisper_effort *effort)
 {
+    /* For Whisper alone, transformers does not count the prompt in this. */
+    int max_length = motet_config_int(config, "max_length", MOTET_MAX_CONTEXT, 1, MOTET_MAX_CONTEXT);
     *effort = (motet_whisper_effort){
         .n_beams = motet_config_int(config, "num_beams", 1, 1, MOTET_MOST_BEAMS),
-        .most_tokens = motet_config_int(config, "max_new_tokens", MOTET_MAX_CONTEXT, 1, MOTET_MAX_CONTEXT),
+        .most_tokens = motet_config_int(config, "max_new_tokens", max_length, 1, MOTET_MAX_CONTEXT),
         .n_temperatures = 6,
         .temperatures = {0, 0.2, 0.4, 0.6, 0.8, 1},
         .most_compression = motet_config_number(config, "compression_ratio_threshold", 1.35, 0, 1e9),
@@ -52,7 +54,7 @@ static void read_languages(const motet_config *config, motet_whisper_rules *r)
     motet_config_require(config, !named || r->language, "language must be one of Whisper's");
 }
 
-void motet_whisper_read_rules(motet_plan *plan, int vocab, int context, motet_whisper_rules *r)
+void motet_whisper_read_rules(motet_plan *plan, int vocab, motet_whisper_rules *r)
 {
     motet_config config = motet_config_open(plan, "generation_config.json");
     r->vocab = vocab;
@@ -65,7 +67,8 @@ void motet_whisper_read_rules(motet_plan *plan, int vocab, int context, motet_wh
     r->n_bans = motet_config_ints(&config, "suppress_tokens", r->bans, MOTET_WHISPER_BANS, 0, vocab - 1);
     r->n_opening_bans =
         motet_config_ints(&config, "begin_suppress_tokens", r->opening_bans, MOTET_WHISPER_BANS, 0, vocab - 1);
-    r->most_positions = MOTET_MIN(context, motet_config_int(&config, "max_length", context, 8, MOTET_MAX_CONTEXT));
+    r->curbs_repeats = motet_config_number(&config, "repetition_penalty", 1, 0, 1e9) != 1 ||
+                       motet_config_int(&config, "no_repeat_ngram_size", 0, 0, INT32_MAX);
     r->length_penalty = motet_config_number(&config, "length_penalty", 1, -10, 10);
     read_languages(&config, r);
     read_effort(&config, &r->effort);

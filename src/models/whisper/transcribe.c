@@ -83,6 +83,8 @@ static motet_status start(motet_job *job, motet_error *err)
     t->logits = t->scratch + TOP_K;
     job->inbox.takes_samples = true;
     motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_START, .seed = job->seed});
+    if (t->rules->curbs_repeats)
+        motet_job_notice(job, "The model's repetition_penalty and no_repeat_ngram_size are not applied.");
     return MOTET_OK;
 }
 
@@ -105,7 +107,7 @@ static motet_status reserve(motet_job *job, motet_error *err)
     t->holds_weights = true;
     motet_status status = motet_memory_new(&m->decoder, m->encoder.context, &t->memory, err);
     if (status == MOTET_OK)
-        status = motet_beams_new(&m->decoder, t->effort.n_beams, t->rules->most_positions, &t->beams, err);
+        status = motet_beams_new(&m->decoder, t->effort.n_beams, t->model->decoder.context, &t->beams, err);
     if (status == MOTET_OK) status = motet_whisper_ear_open(&t->ear, m, err);
     if (status != MOTET_OK) release(t);
     return status;
@@ -161,6 +163,8 @@ static bool emit_segments(transcribing *t, const int32_t *ids, int n_ids, size_t
         first = i + 1;
     }
     bool is_cut = n_ids && ids[n_ids - 1] != t->rules->end && !t->replay.values;
+    bool has_open_text = first < n_ids && ids[first] != t->rules->end;
+    if (closed && !has_open_text) closed = MOTET_MAX(closed, LEAST_ADVANCE);
     bool resumes = (is_open || is_cut) && closed >= LEAST_ADVANCE && closed + MOTET_LEAST_SAMPLES < t->n_samples;
     *n_done = resumes && !t->replay.values ? closed : t->n_samples;
     if (*n_done < t->n_samples) return true;
@@ -185,7 +189,7 @@ static void begin_attempt(transcribing *t, int attempt)
 {
     t->attempt = attempt;
     int width = t->effort.temperatures[attempt] ? 1 : t->effort.n_beams;
-    int most_ids = MOTET_MIN(t->effort.most_tokens, t->rules->most_positions - t->n_prompt);
+    int most_ids = MOTET_MIN(t->effort.most_tokens, t->model->decoder.context - t->n_prompt);
     motet_beams_begin(t->beams, (motet_search){width, most_ids, t->rules->end, t->rules->length_penalty});
     t->beams->live[0].sequence->memory = t->memory;
     t->prompt[0] = t->rules->start;

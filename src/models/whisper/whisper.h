@@ -25,7 +25,7 @@ typedef struct {
     int transcribe, translate, languages[MOTET_N_LANGUAGES]; /* -1 for what the model lacks. */
     const motet_language *language;                          /* NULL to detect it. */
     int bans[MOTET_WHISPER_BANS], n_bans, opening_bans[MOTET_WHISPER_BANS], n_opening_bans;
-    int most_positions;
+    bool curbs_repeats;
     double length_penalty;
     motet_whisper_effort effort;
 } motet_whisper_rules;
@@ -40,7 +40,7 @@ typedef struct {
     motet_whisper_rules rules;
 } motet_whisper;
 
-void motet_whisper_read_rules(motet_plan *plan, int vocab, int context, motet_whisper_rules *rules);
+void motet_whisper_read_rules(motet_plan *plan, int vocab, motet_whisper_rules *rules);
 /* Sets the scores of the tokens that may not follow `ids` to -inf. */
 void motet_whisper_ban(const motet_whisper_rules *rules, bool is_timed, const int32_t *ids, int n_ids, float *scores);
 
