@@ -6,7 +6,7 @@
 
 enum {
     SLICE_BLOCKS = 64,                 /* Four slices and the next four fit the second-level cache, */
-    SHORT_SLICE_BLOCKS = 4,            /* or, if they are packed for one tile alone, the first-level. */
+    SHORT_SLICE_BLOCKS = 8,            /* or, if they are packed for one tile alone, the first-level. */
     BATCH_ROWS = 64 * MOTET_TILE_ROWS, /* So that the rows stay near too. */
     NEAR_BYTES = 1024,                 /* How far ahead a lone tile prefetches. */
 };
@@ -53,6 +53,8 @@ static void find_panels(const slice *s, int first_output, motet_byte_tile *tile)
     const motet_matrix *weights = &s->p->weights;
     int width = s->columns.end - s->columns.first;
     size_t n_bytes = panel_bytes(weights, width);
+    size_t to_next_slice = motet_stored_bytes(weights->storage, width); /* In rows that are not packed. */
+    if (s->columns.end == weights->width) to_next_slice += (MOTET_PANEL_ROWS - 1) * weights->row_bytes;
     for (int i = 0, output = first_output; i < MOTET_TILE_PANELS; i++, output += s->stream_rows) {
         int count = MOTET_MIN(MOTET_PANEL_ROWS, s->outputs.end - output);
         tile->panels[i] = tile->panels[0];
@@ -66,7 +68,7 @@ static void find_panels(const slice *s, int first_output, motet_byte_tile *tile)
         motet_matrix part = motet_matrix_part(weights, output, count, s->columns.first, width);
         tile->panels[i].blocks = s->scratch + i * n_bytes;
         tile->panels[i].ahead = at + MOTET_PANEL_ROWS * weights->row_bytes;
-        s->m->pack(s->scratch + i * n_bytes, &part, is_one_tile(s->p) ? tile->panels[i].ahead : NULL);
+        s->m->pack(s->scratch + i * n_bytes, &part, is_one_tile(s->p) ? (ptrdiff_t)to_next_slice : 0);
     }
 }
 

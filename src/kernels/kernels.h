@@ -178,8 +178,8 @@ typedef struct {
 } motet_float_products;
 
 typedef struct {
-    /* Up to 16 rows; the last fills the panel. It prefetches as many bytes from `ahead`, unless that is NULL. */
-    void (*pack)(void *panel, const motet_matrix *weights, const char *ahead);
+    /* Up to 16 rows; the last fills the panel. `ahead`, unless it is 0, is from each to the bytes worth prefetching. */
+    void (*pack)(void *panel, const motet_matrix *weights, ptrdiff_t ahead);
     void (*tile)(const motet_byte_tile *tile);
     motet_spin_fn spin;
 } motet_byte_products;

@@ -70,7 +70,7 @@ static uint8_t flipped(motet_storage storage, size_t i, uint8_t byte)
     return storage == MOTET_AS_Q8_0 && i >= 2 ? byte ^ 128 : byte;
 }
 
-static void pack_bytes(void *panel, const motet_matrix *weights, const char *ahead)
+static void pack_bytes(void *panel, const motet_matrix *weights, ptrdiff_t ahead)
 {
     (void)ahead;
     motet_storage storage = weights->storage;

@@ -58,7 +58,7 @@ static void pack_rows(const transfer *t, int64_t row, int64_t n_rows)
     for (int64_t end = row + n_rows; t->packer && row + MOTET_PANEL_ROWS <= end; row += MOTET_PANEL_ROWS) {
         char *rows = t->encoded + row * row_bytes;
         motet_matrix from = {rows, row_bytes, MOTET_PANEL_ROWS, (int)t->width, motet_storage_of(t->type), false};
-        t->packer->bytes.pack(t->scratch + row * t->width, &from, NULL);
+        t->packer->bytes.pack(t->scratch + row * t->width, &from, 0);
         memcpy(rows, t->scratch + row * t->width, MOTET_PANEL_ROWS * row_bytes);
     }
 }

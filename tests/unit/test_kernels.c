@@ -125,7 +125,7 @@ static void check_packed(motet_gemm p, const float *want)
         motet_matrix rows = motet_matrix_part(&loose, row, MOTET_PANEL_ROWS, 0, loose.width);
         if (!is_in_panel) memcpy(packed + row * row_bytes, rows.data, row_bytes);
         if (!is_in_panel) continue;
-        if (lane == 0) plain->bytes.pack(packed + row * row_bytes, &rows, NULL);
+        if (lane == 0) plain->bytes.pack(packed + row * row_bytes, &rows, 0);
         motet_unpack_row(unpacked, packed + (row - lane) * row_bytes, lane, loose.storage, loose.width / MOTET_BLOCK);
         assert_memory_equal(unpacked, rows.data, row_bytes);
     }

@@ -33,18 +33,19 @@ INLINE void pack_block(motet_storage storage, char *panel, int lane, const char 
     }
 }
 
-INLINE void pack_bytes_as(motet_storage storage, char *panel, const motet_matrix *weights, const char *ahead)
+INLINE void pack_bytes_as(motet_storage storage, char *panel, const motet_matrix *weights, ptrdiff_t ahead)
 {
     const char *rows[MOTET_PANEL_ROWS];
     EACH (v, PANEL_VECTORS) find_rows(rows + v * LANES, weights, v * LANES);
     for (size_t b = 0, n_blocks = weights->width / MOTET_BLOCK; b < n_blocks; b++) {
-        for (size_t line = 0; ahead && line < motet_panel_bytes(storage, 1); line += MOTET_LINE_BYTES)
-            prefetch(ahead, (ptrdiff_t)(motet_panel_bytes(storage, b) + line));
+        size_t at = b * motet_stored_bytes(storage, MOTET_BLOCK);
+        if (ahead && at % MOTET_LINE_BYTES < motet_stored_bytes(storage, MOTET_BLOCK))
+            EACH (r, MOTET_PANEL_ROWS) prefetch(rows[r] + at, ahead);
         EACH (v, PANEL_VECTORS) pack_block(storage, panel, v * LANES, rows + v * LANES, b);
     }
 }
 
-static void pack_bytes(void *panel, const motet_matrix *weights, const char *ahead)
+static void pack_bytes(void *panel, const motet_matrix *weights, ptrdiff_t ahead)
 {
     if (weights->storage == MOTET_AS_Q8_0) pack_bytes_as(MOTET_AS_Q8_0, panel, weights, ahead);
     else pack_bytes_as(MOTET_AS_Q4_0, panel, weights, ahead);
