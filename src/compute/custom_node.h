@@ -22,5 +22,5 @@ static inline void *motet_data_of(const tensor *t)
 
 static inline tensor *motet_contiguous(motet_graph *g, tensor *t)
 {
-    return !t || ggml_is_contiguous(t) ? t : ggml_cont(g->ctx, t);
+    return ggml_is_contiguous(t) ? t : ggml_cont(g->ctx, t);
 }

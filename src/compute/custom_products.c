@@ -71,11 +71,11 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
     tensor *sources[N_PRODUCT_SOURCES] = {
         [WEIGHT] = weight,
         [X] = ggml_is_quantized(weight->type) ? motet_custom_quantised(g, x) : motet_contiguous(g, x),
-        [HISTORY] = motet_contiguous(g, history),
+        [HISTORY] = history ? motet_contiguous(g, history) : NULL,
         [BIAS] = conv->linear.bias,
         [SLOPE] = conv->slope,
         [GAIN] = conv->gain,
-        [RESIDUAL] = motet_contiguous(g, residual),
+        [RESIDUAL] = residual ? motet_contiguous(g, residual) : NULL,
     };
     settings s = {.kernels = g->kernels, .n_taps = conv->n_taps, .dilation = conv->dilation};
     int64_t ne[] = {weight->ne[1], x->ne[1], x->ne[2], x->ne[3]};

@@ -16,10 +16,10 @@ typedef struct {
     motet_activation activation;
 } steps;
 
-/* turns: the cosines, then the sines. y may be x. */
-static void rotate(float *y, const float *x, const float *restrict turns, int n_pairs, int step, int apart)
+/* turns: the cosines, then the sines. */
+static void rotate(float *restrict y, const float *restrict x, const float *restrict turns, int n_pairs, int step,
+                   int apart)
 {
-#pragma GCC ivdep
     for (int i = 0; i < n_pairs; i++) {
         float a = x[i * step], b = x[i * step + apart];
         y[i * step] = a * turns[i] - b * turns[n_pairs + i];
@@ -36,7 +36,7 @@ static void compute_rows(tensor *node, int thread, int n_threads, void *user)
     motet_span rows = motet_span_of(ggml_nrows(node), thread, n_threads);
     for (int64_t row = rows.first; row < rows.end; row++) {
         float *result = (float *)node->data + row * node->ne[0];
-        float *y = s->quantises ? motet_scratch_of(src[SCRATCH], thread) : result;
+        float *y = src[SCRATCH] ? motet_scratch_of(src[SCRATCH], thread) : result;
         const float *x = (const float *)src[X]->data + row * width;
         if (s->first == NORM)
             s->kernels->norm(y, x, width, s->is_centred, s->epsilon, factor, motet_data_of(src[BIAS]));
@@ -45,8 +45,8 @@ static void compute_rows(tensor *node, int thread, int n_threads, void *user)
         if (s->first != COPY) x = y;
         if (src[TURNS]) {
             const float *turns = (const float *)src[TURNS]->data + row / node->ne[1] % node->ne[2] * width;
-            if (s->pairs_halves) rotate(y, x, turns, width / 2, 1, width / 2);
-            else rotate(y, x, turns, width / 2, 2, 1);
+            if (s->pairs_halves) rotate(result, x, turns, width / 2, 1, width / 2);
+            else rotate(result, x, turns, width / 2, 2, 1);
         }
         if (s->quantises) s->kernels->quantise((motet_byte_block *)result, x, width / MOTET_BLOCK);
     }
@@ -64,10 +64,11 @@ static tensor *make(motet_graph *g, draft d)
     const tensor *x = d.sources[X];
     int64_t ne[] = {x->ne[0], x->ne[1], x->ne[2], x->ne[3]};
     if (d.steps.quantises) ne[0] = ne[0] / MOTET_BLOCK * (int64_t)(sizeof(motet_byte_block) / sizeof(float));
-    if (d.steps.quantises && d.steps.first != COPY) d.sources[SCRATCH] = motet_custom_scratch(g, x->nb[1]);
+    bool has_last_step = d.steps.quantises || d.sources[TURNS];
+    if (has_last_step && d.steps.first != COPY) d.sources[SCRATCH] = motet_custom_scratch(g, x->nb[1]);
     d.steps.kernels = g->kernels;
     tensor *node = motet_custom_node(g, compute_rows, &d.steps, sizeof d.steps, ne, d.sources, N_SOURCES);
-    return d.steps.first == COPY || d.sources[TURNS] || d.steps.quantises ? node : ggml_set_name(node, OPEN);
+    return has_last_step ? node : ggml_set_name(node, OPEN);
 }
 
 /* The steps that made x, if more may follow them and it is not yet in the graph; else a copy of it. */
@@ -87,7 +88,7 @@ tensor *motet_custom_norm(motet_graph *g, motet_norm_kind kind, float epsilon, c
 tensor *motet_custom_activate(motet_graph *g, motet_activation activation, tensor *x, tensor *factor)
 {
     return make(g, (draft){{.first = ACTIVATE, .activation = activation},
-                           {motet_contiguous(g, x), motet_contiguous(g, factor)}});
+                           {motet_contiguous(g, x), factor ? motet_contiguous(g, factor) : NULL}});
 }
 
 tensor *motet_custom_quantised(motet_graph *g, tensor *x)

@@ -75,14 +75,14 @@ static void find_panels(const slice *s, int first_output, motet_byte_tile *tile)
 static void run_slice(const slice *s, int first_output)
 {
     const motet_gemm *p = s->p;
-    int n_tiles = (int)motet_ceil_div(s->rows.end - s->rows.first, MOTET_TILE_ROWS);
+    int n_tiles = MOTET_MAX(1, (int)motet_ceil_div(s->rows.end - s->rows.first, MOTET_TILE_ROWS));
     motet_byte_tile tile = {.storage = p->weights.storage,
                             .x_stride = p->weights.width / MOTET_BLOCK,
                             .n_blocks = (s->columns.end - s->columns.first) / MOTET_BLOCK};
     if (p->weights.is_packed || !is_one_tile(p))
         tile.ahead_bytes = (int)motet_ceil_div((int64_t)panel_bytes(&p->weights, MOTET_BLOCK), n_tiles);
     find_panels(s, first_output, &tile);
-    for (int row = s->rows.first; row < s->rows.end; row += tile.n_rows, n_tiles--) {
+    for (int row = s->rows.first; n_tiles > 0; row += tile.n_rows, n_tiles--) {
         tile.n_rows = (int)motet_ceil_div(s->rows.end - row, n_tiles);
         tile.x = (const motet_byte_block *)p->x + row * tile.x_stride + s->columns.first / MOTET_BLOCK;
         tile.to = motet_gemm_ending(p, row, 0, s->columns);

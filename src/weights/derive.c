@@ -62,7 +62,7 @@ motet_status motet_make_taps_first(const motet_recipe *recipe, motet_device *cpu
     motet_inputs in;
     motet_status status = motet_inputs_load(recipe, &in, err);
     int64_t n_taps = (int64_t)recipe->args[0], width = recipe->width;
-    for (int64_t row = 0; status == MOTET_OK && row < recipe->n_rows; row++)
+    for (int64_t row = 0; in.of[0] && status == MOTET_OK && row < recipe->n_rows; row++)
         motet_transpose(in.of[0] + row * width, width / n_taps, n_taps, values + row * width);
     motet_inputs_free(&in);
     return status;

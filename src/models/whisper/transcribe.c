@@ -270,7 +270,7 @@ static motet_status ask_for_logits(transcribing *t)
 static void complete_prompt(transcribing *t)
 {
     const motet_whisper_rules *r = t->rules;
-    t->no_speech = exp(t->logits[r->no_times - 1] - motet_log_total(t->logits, r->vocab));
+    t->no_speech = expf(t->logits[r->no_times - 1] - motet_log_total(t->logits, r->vocab));
     float best = -INFINITY;
     for (int i = 0; i < MOTET_N_LANGUAGES && !t->is_language_settled; i++) {
         if (r->languages[i] < 0 || t->logits[r->languages[i]] <= best) continue;
