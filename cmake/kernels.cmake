@@ -1,6 +1,7 @@
 # Only a tuned kernel's own file gets its instruction set's flags, and only its own processor compiles it.
 get_filename_component(x86 ${CMAKE_CURRENT_LIST_DIR}/../src/kernels/x86 ABSOLUTE)
 get_filename_component(arm ${x86}/../arm ABSOLUTE)
+option(MOTET_WATCH_KERNELS "ThreadSanitizer checks the x86 inner loops too, which is tens of times slower" OFF)
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" MOTET_X86_64)
 if(MOTET_X86_64)
@@ -9,6 +10,8 @@ if(MOTET_X86_64)
         # In unrolled code these take minutes to compile, and ASan still checks every access.
         list(APPEND avx2 -fno-sanitize-address-use-after-scope
              -fno-sanitize=pointer-overflow,null,object-size,bounds,alignment)
+    elseif(MOTET_SANITIZE MATCHES thread AND NOT MOTET_WATCH_KERNELS)
+        list(APPEND avx2 -O2 -fno-sanitize=thread)
     elseif(MOTET_SANITIZE MATCHES thread)
         list(APPEND avx2 -O2) # With less, a tile's sums stay in memory, where every access is checked.
     endif()

@@ -82,6 +82,12 @@ def motet(tmp_path_factory, pytestconfig):
     return Motet(binary, tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def without_tsan(motet):
+    if b"__tsan_init" in motet.binary.read_bytes():
+        pytest.skip("ThreadSanitizer writes a file of its own, defers signals, and falls behind a sound card")
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

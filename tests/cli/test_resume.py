@@ -81,6 +81,7 @@ def test_a_full_disk_keeps_the_codes_and_the_earlier_audio(motet, room, full):
 
 
 @pytest.mark.parametrize("room", [0, 300])
+@pytest.mark.usefixtures("without_tsan")
 def test_a_disk_with_no_room_for_the_first_frame_keeps_the_earlier_song(motet, room):
     motet(*song("-o", "song.flac"))
     before = contents()
@@ -99,6 +100,7 @@ def test_two_runs_cannot_share_a_name(motet):
         assert "another run" in motet(*song("-o", "song.flac"), status=2).stderr
 
 
+@pytest.mark.usefixtures("without_tsan")
 def test_a_second_interrupt_kills_at_once(motet):
     with long_run(motet, "song") as process:
         for number in (signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT):

@@ -107,6 +107,7 @@ def test_a_pause_ends_a_spoken_turn_and_motet_does_not_hear_itself(motet, sound_
     assert np.count_nonzero(sound_card.played()) == np.count_nonzero(trace["audio"]) > 0
 
 
+@pytest.mark.usefixtures("without_tsan")
 def test_motet_does_not_listen_while_a_player_would_be_playing_its_stream(motet, sound_card):
     sound_card.speed = 10
     flags = (*TALK, "-o", "-", "--max-tokens", 400, *saying(" la" * 4000))
@@ -120,6 +121,7 @@ def test_motet_does_not_listen_while_a_player_would_be_playing_its_stream(motet,
         assert b"Made 1 reply" in process.stderr.read()
 
 
+@pytest.mark.usefixtures("without_tsan")
 def test_enter_silences_a_reply(motet, sound_card):
     flags = (*TALK, "--typed", "--json", "--max-tokens", 400, *saying(" la" * 4000))
     with at_a_terminal(motet, *flags) as (process, keyboard):
