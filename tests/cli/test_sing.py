@@ -21,7 +21,7 @@ def test_a_song_comes_with_its_codes_and_their_record(motet):
     result = motet(*song("--lyrics", "lyrics.txt", "--seed", 7, "--top-k", 9, "-o", "song.flac"))
     assert sorted(contents()) == ["lyrics.txt", "song.codes.json", "song.codes.npy", "song.flac"]
     assert result.stdout == "song.flac: 1.04 s, seed 7, cut at the length limit (--max-seconds)\n"
-    assert f"{motet.command('sing')[2]} thread" in result.stderr and "Device: " in result.stderr
+    assert f"{motet.command('sing')[-1]} thread" in result.stderr and "Device: " in result.stderr
     assert codes("song").shape == (8, 13)
     assert samples("song.flac").shape == (13 * FRAME_SAMPLES, 2)
 
