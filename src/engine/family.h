@@ -78,6 +78,8 @@ motet_status motet_job_wait_for_input(motet_job *job);
 motet_status motet_job_next_stretch(motet_job *job, size_t longest, bool is_live, size_t *length);
 /* Takes samples from the inbox, and reports that as progress. */
 void motet_job_hear(motet_job *job, size_t n_samples);
+/* Tells the user that a transcript lacks its end. `end` counts samples from the first that was fed. */
+void motet_job_notice_cut(motet_job *job, uint64_t end, int budget);
 /* Fails, naming the stage and a remedy, unless every value is finite. */
 motet_status motet_check_finite(const float *values, size_t count, const char *what, const char *setting,
                                 motet_error *err);

@@ -128,3 +128,9 @@ void motet_job_hear(motet_job *job, size_t n_samples)
     motet_inbox_take(&job->inbox, n_samples);
     motet_job_progress(job, "listen", motet_speech_seconds(job->inbox.n_taken), 0, "s");
 }
+
+void motet_job_notice_cut(motet_job *job, uint64_t end, int budget)
+{
+    motet_job_notice(job, "The text up to %.1f s was cut at its budget of %d tokens.", motet_speech_seconds(end),
+                     budget);
+}

@@ -141,3 +141,11 @@ bool motet_needs_space(int32_t before, const char *after)
     int32_t next = character_at(after, &n_bytes);
     return before && next && !is_blank(before) && !is_blank(next) && !is_unspaced(before) && !is_unspaced(next);
 }
+
+const char *motet_trim_in_place(motet_text *text)
+{
+    motet_piece kept = motet_trim(text->count ? text->items : "", text->count);
+    if (!kept.n_bytes) return "";
+    text->items[kept.text + kept.n_bytes - text->items] = '\0';
+    return kept.text;
+}

@@ -22,3 +22,5 @@ bool motet_needs_space(int32_t before, const char *after);
 int32_t motet_last_character(const motet_text *text);
 /* Without the blanks at either end. */
 motet_piece motet_trim(const char *text, size_t n_bytes);
+/* Likewise, as a string within the text, which it overwrites with a NUL. "" if nothing is left. */
+const char *motet_trim_in_place(motet_text *text);

@@ -73,11 +73,10 @@ static void emit_segment(transcribing *t)
 {
     motet_job *job = t->d.job;
     motet_text *said = &t->d.said;
-    motet_piece text = motet_trim(said->count ? said->items : "", said->count);
-    if (text.n_bytes) {
-        said->items[text.text + text.n_bytes - said->items] = '\0';
+    const char *text = motet_trim_in_place(said);
+    if (*text) {
         motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_SEGMENT,
-                                          .text = text.text,
+                                          .text = text,
                                           .start_s = motet_speech_seconds(t->start),
                                           .end_s = motet_speech_seconds(job->inbox.n_taken)});
     }
@@ -89,8 +88,7 @@ static void note_if_cut(transcribing *t)
 {
     if (strcmp(t->d.reason, "limit") != 0) return;
     t->was_cut = true;
-    motet_job_notice(t->d.job, "The text up to %.1f s was cut at its budget of %d tokens.",
-                     motet_speech_seconds(t->d.job->inbox.n_taken), t->d.rules.budget);
+    motet_job_notice_cut(t->d.job, t->d.job->inbox.n_taken, t->d.rules.budget);
 }
 
 static motet_status finish(transcribing *t)

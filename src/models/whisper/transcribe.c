@@ -107,7 +107,7 @@ static motet_status reserve(motet_job *job, motet_error *err)
     t->holds_weights = true;
     motet_status status = motet_memory_new(&m->decoder, m->encoder.context, &t->memory, err);
     if (status == MOTET_OK)
-        status = motet_beams_new(&m->decoder, t->effort.n_beams, t->model->decoder.context, &t->beams, err);
+        status = motet_beams_new(&m->decoder, t->effort.n_beams, m->decoder.context, &t->beams, err);
     if (status == MOTET_OK) status = motet_whisper_ear_open(&t->ear, m, err);
     if (status != MOTET_OK) release(t);
     return status;
@@ -131,15 +131,14 @@ static bool emit_segment(transcribing *t, const int32_t *ids, int n_ids, size_t 
         if (ids[i] < t->rules->end && !motet_text_append_token(&t->pending, t->job->model->tokenizer, ids[i]))
             return false;
     if (!motet_text_take_whole(&t->pending, true, &t->said)) return false;
-    motet_piece text = motet_trim(t->said.count ? t->said.items : "", t->said.count);
-    if (!text.n_bytes) return true;
+    const char *text = motet_trim_in_place(&t->said);
+    if (!*text) return true;
     t->is_language_settled = true;
-    const char *joined = t->has_spoken ? t->said.items : text.text;
+    const char *joined = t->has_spoken ? t->said.items : text;
     t->has_spoken = true;
-    t->said.items[text.text + text.n_bytes - t->said.items] = '\0';
     motet_job_emit(t->job, (motet_event){.kind = MOTET_EVENT_TEXT, .text = joined});
     motet_job_emit(t->job, (motet_event){.kind = MOTET_EVENT_SEGMENT,
-                                         .text = text.text,
+                                         .text = text,
                                          .start_s = motet_speech_seconds(t->job->inbox.n_taken + start),
                                          .end_s = motet_speech_seconds(t->job->inbox.n_taken + end),
                                          .language = t->language->code});
@@ -169,9 +168,7 @@ static bool emit_segments(transcribing *t, const int32_t *ids, int n_ids, size_t
     *n_done = resumes && !t->replay.values ? closed : t->n_samples;
     if (*n_done < t->n_samples) return true;
     t->was_cut |= is_cut;
-    if (is_cut)
-        motet_job_notice(t->job, "The text up to %.1f s was cut at its budget of %d tokens.",
-                         motet_speech_seconds(t->job->inbox.n_taken + t->n_samples), n_ids);
+    if (is_cut) motet_job_notice_cut(t->job, t->job->inbox.n_taken + t->n_samples, n_ids);
     start = first ? start : t->sound.first;
     return emit_segment(t, ids + first, n_ids - first, start, t->sound.end > start ? t->sound.end : t->n_samples);
 }
