@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const motet_param_info *param_find(const char *table, const char *name)
 {
@@ -67,4 +68,38 @@ motet_status param_from_json(motet_params *params, const motet_param_info *info,
     char text[32];
     snprintf(text, sizeof text, "%.*g", info->type == MOTET_PARAM_INTEGER ? 17 : JSON_DIGITS, json_number_value(value));
     return motet_params_set(params, info->name, text, err);
+}
+
+static char *with_swapped(const char *name, char from, char to)
+{
+    char *swapped = format_text("%s", name);
+    for (char *at = swapped; (at = strchr(at, from)); at++) *at = to;
+    return swapped;
+}
+
+char *param_key(const motet_param_info *info)
+{
+    return with_swapped(info->name, '-', '_');
+}
+
+const motet_param_info *param_for_key(const char *table, const char *key)
+{
+    char *name = with_swapped(key, '_', '-');
+    const motet_param_info *info = param_find(table, name);
+    free(name);
+    return info && info->type != MOTET_PARAM_PATH && info->type != MOTET_PARAM_INTS ? info : NULL;
+}
+
+motet_status params_from_request(motet_params *params, const char *table, const json_t *request, motet_error *err)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)request, key, value) {
+        const motet_param_info *info = param_for_key(table, key);
+        if (!info || json_is_null(value)) continue;
+        if (json_is_string(value) && info->type != MOTET_PARAM_TEXT && info->type != MOTET_PARAM_CHOICE)
+            return REFUSE(err, "\"%s\" is of the wrong type: write it without quotes", key);
+        TRY(param_from_json(params, info, value, err));
+    }
+    return MOTET_OK;
 }

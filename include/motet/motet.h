@@ -116,8 +116,9 @@ typedef struct motet_model motet_model;
 MOTET_API motet_status motet_model_open(motet_engine *engine, const char *path, const motet_params *settings,
                                         motet_model **model, motet_error *err);
 /* JSON with "family", "format", "identity" (the same for every conversion of one source), "weights" and, if it has
- * a codec, "codec-weights" (the main types), "tasks" (an array), "tensors", "parameters", "bytes", "sizes" (an object)
- * and, if users should be told one, "note". Borrowed. */
+ * a codec, "codec-weights" (the main types), "tasks" (an array), "tensors", "parameters", "bytes",
+ * "resident_bytes" (what its weights take while it runs), "sizes" (an object) and, if users should be told one, "note".
+ * Borrowed. */
 MOTET_API const char *motet_model_describe(const motet_model *model);
 /* Free the model's jobs and sequences first. */
 MOTET_API void motet_model_close(motet_model *model);
@@ -127,6 +128,9 @@ MOTET_API motet_status motet_model_convert(motet_engine *engine, const char *pat
 /* Reads every tensor that the model needs, converting nothing, and fails if one is missing, misshapen or not finite.
  * *json is yours: motet_model_describe's keys for the source as it is stored, and "types" (tensors of each type). */
 MOTET_API motet_status motet_model_inspect(motet_engine *engine, const char *path, const motet_params *settings,
+                                           char **json, motet_error *err);
+/* The same, but quick: it checks names, types and shapes, and reads no tensor whole. */
+MOTET_API motet_status motet_model_examine(motet_engine *engine, const char *path, const motet_params *settings,
                                            char **json, motet_error *err);
 
 /* ---- Jobs ---- */
@@ -145,7 +149,8 @@ typedef enum {
     MOTET_EVENT_THOUGHT,  /* text: the model's reasoning, which is no part of its answer. */
     MOTET_EVENT_NOTICE,   /* text: a sentence that the user should see, such as that old turns were dropped. */
     MOTET_EVENT_PHRASE,   /* Something to segment: phrase, text. Its masks follow; there may be none. */
-    MOTET_EVENT_MASK      /* One instance of a phrase: phrase, slot, score, mask, width, height, box, area. */
+    MOTET_EVENT_MASK,     /* One instance of a phrase: phrase, slot, score, mask, width, height, box, area. */
+    MOTET_EVENT_RECORD    /* Before a reply's STOP, for motet_job_recall_turn: n_frames * n_channels values in codes. */
 } motet_event_kind;
 
 typedef struct {
@@ -183,6 +188,8 @@ MOTET_API motet_status motet_job_start(motet_model *model, const motet_params *p
 MOTET_API const motet_event *motet_job_next(motet_job *job);
 /* Callable from any thread or a signal handler. The next step ends the job with MOTET_CANCELLED. */
 MOTET_API void motet_job_cancel(motet_job *job);
+/* While a job is held, steps pass over it. It keeps what memory it has, and can still be fed or cancelled. */
+MOTET_API void motet_job_hold(motet_job *job, bool is_held);
 /* Stops the job if it is still running. */
 MOTET_API void motet_job_free(motet_job *job);
 
@@ -197,6 +204,12 @@ MOTET_API size_t motet_job_backlog(const motet_job *job);
 /* For "talk": the user's turn is the samples since the last one, then `text`, which may be NULL. Its reply ends with a
  * MOTET_EVENT_STOP, after all its audio. Turns may be queued ahead. */
 MOTET_API motet_status motet_job_end_turn(motet_job *job, const char *text, motet_error *err);
+/* The same for a turn that was answered before, to take up an earlier conversation. It gives no events. The reply is
+ * `record`, the values of its MOTET_EVENT_RECORD from this model, or if that is NULL the text `reply`. */
+MOTET_API motet_status motet_job_recall_turn(motet_job *job, const char *text, const char *reply, const int32_t *record,
+                                             size_t n_values, motet_error *err);
+/* For "talk": forgets the samples since the last turn. */
+MOTET_API motet_status motet_job_drop_turn(motet_job *job, motet_error *err);
 /* Nothing more will come: the job finishes what it has, then ends. For "talk", samples left over are a last turn. */
 MOTET_API void motet_job_end_input(motet_job *job);
 /* For "talk": the next step cuts the reply that is under way, if there is one, and the conversation goes on from

@@ -105,7 +105,7 @@ static bool any_is_running(const motet_engine *engine)
 static void admit(motet_engine *engine)
 {
     for (motet_job *job = engine->jobs; job; job = job->next) {
-        if (job->phase != MOTET_JOB_WAITING) continue;
+        if (job->phase != MOTET_JOB_WAITING || job->is_held) continue;
         if (job->is_blocked) return;
         motet_status status = job->task->reserve(job, &job->error);
         job->is_blocked = status == MOTET_NO_MEMORY && any_is_running(engine);
@@ -160,13 +160,14 @@ motet_status motet_engine_step(motet_engine *engine, motet_error *err)
     for (motet_job *job = engine->jobs; job; job = job->next) {
         motet_job_recycle(job);
         if (job->phase >= MOTET_JOB_ENDED) continue;
-        is_behind_a_blocked_job |= job->is_blocked;
-        had_work |= job->is_cancelled || (job->phase == MOTET_JOB_RUNNING ? !job->is_idle : !is_behind_a_blocked_job);
+        is_behind_a_blocked_job |= job->is_blocked && !job->is_held;
+        bool can_go_on = job->phase == MOTET_JOB_RUNNING ? !job->is_idle : !is_behind_a_blocked_job;
+        had_work |= job->is_cancelled || (can_go_on && !job->is_held);
         if (job->is_cancelled) motet_job_end(job, MOTET_FAIL(&job->error, MOTET_CANCELLED, "cancelled"));
     }
     admit(engine);
     for (motet_job *job = engine->jobs; job; job = job->next)
-        job->is_in_slice = job->phase == MOTET_JOB_RUNNING && !job->is_idle;
+        job->is_in_slice = job->phase == MOTET_JOB_RUNNING && !job->is_idle && !job->is_held;
     for (bool any_asked = true; any_asked;) {
         any_asked = false;
         for (motet_job *job = engine->jobs; job; job = job->next)

@@ -59,7 +59,7 @@ struct motet_job {
     motet_job *next;
     enum { MOTET_JOB_WAITING, MOTET_JOB_RUNNING, MOTET_JOB_ENDED, MOTET_JOB_READ } phase;
     atomic_bool is_cancelled;
-    bool is_in_slice, is_blocked, is_idle;
+    bool is_in_slice, is_blocked, is_idle, is_held;
     MOTET_LIST(motet_queued_event) events;
     MOTET_LIST(char) payloads;
     size_t n_read;

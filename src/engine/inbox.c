@@ -6,7 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { BACKLOG_SAMPLES = 2 * 3600 * MOTET_MEL_HZ, WAITING_TURNS = 1 << 16, TURN_BYTES = 1 << 20 };
+enum {
+    BACKLOG_SAMPLES = 2 * 3600 * MOTET_MEL_HZ,
+    WAITING_TURNS = 1 << 16,
+    TURN_BYTES = 1 << 20,
+    RECORD_VALUES = 1 << 22
+};
 /* Far above any sound, and far below where its power would overflow. */
 static const float LOUDEST = 1e9F;
 
@@ -21,16 +26,23 @@ void motet_inbox_take(motet_inbox *inbox, size_t n_samples)
     inbox->n_taken += n_samples;
 }
 
+static void free_turn(const motet_turn *turn)
+{
+    motet_free(turn->text);
+    motet_free(turn->reply);
+    motet_free(turn->record);
+}
+
 void motet_inbox_end_turn(motet_inbox *inbox)
 {
     if (inbox->turns.count == 0) return;
-    motet_free(inbox->turns.items->text);
+    free_turn(inbox->turns.items);
     MOTET_REMOVE(inbox->turns, 0, 1);
 }
 
 void motet_inbox_clear(motet_inbox *inbox)
 {
-    for (size_t i = 0; i < inbox->turns.count; i++) motet_free(inbox->turns.items[i].text);
+    for (size_t i = 0; i < inbox->turns.count; i++) free_turn(&inbox->turns.items[i]);
     motet_free(inbox->turns.items);
     motet_free(inbox->samples.items);
     *inbox = (motet_inbox){.takes_samples = inbox->takes_samples, .takes_turns = inbox->takes_turns, .has_ended = true};
@@ -79,20 +91,49 @@ motet_status motet_job_feed(motet_job *job, const float *samples, size_t n_sampl
     return MOTET_OK;
 }
 
-motet_status motet_job_end_turn(motet_job *job, const char *text, motet_error *err)
+static motet_status copy_text(const char *text, char **copy, motet_error *err)
+{
+    if (!text) return MOTET_OK;
+    size_t n_bytes = strlen(text);
+    if (n_bytes > TURN_BYTES || motet_utf8_valid_length(text, n_bytes) != n_bytes)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a turn's text must be UTF-8, of at most %d bytes", TURN_BYTES);
+    return (*copy = motet_copy(text, n_bytes)) ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
+}
+
+/* Takes the turn's record. */
+static motet_status queue_turn(motet_job *job, motet_turn turn, const char *text, const char *reply, motet_error *err)
 {
     motet_inbox *inbox = &job->inbox;
-    MOTET_TRY(check_open(job, inbox->takes_turns, "turns", err));
-    size_t n_bytes = text ? strlen(text) : 0;
-    if (n_bytes > TURN_BYTES || (text && motet_utf8_valid_length(text, n_bytes) != n_bytes))
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a turn's text must be UTF-8, of at most %d bytes", TURN_BYTES);
-    if (inbox->turns.count == WAITING_TURNS)
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%d turns are waiting; step the engine between them", WAITING_TURNS);
-    motet_turn turn = {inbox->n_taken + motet_job_backlog(job), text ? motet_copy(text, n_bytes) : NULL};
-    job->is_idle = false;
-    if ((turn.text || !text) && MOTET_PUSH(inbox->turns, turn)) return MOTET_OK;
-    motet_free(turn.text);
-    return MOTET_OUT_OF_MEMORY(err);
+    turn.end = inbox->n_taken + motet_job_backlog(job);
+    motet_status status = check_open(job, inbox->takes_turns, "turns", err);
+    if (status == MOTET_OK && inbox->turns.count == WAITING_TURNS)
+        status = MOTET_FAIL(err, MOTET_BAD_INPUT, "%d turns are waiting; step the engine between them", WAITING_TURNS);
+    if (status == MOTET_OK) status = copy_text(text, &turn.text, err);
+    if (status == MOTET_OK) status = copy_text(reply, &turn.reply, err);
+    if (status == MOTET_OK && !MOTET_PUSH(inbox->turns, turn)) status = MOTET_OUT_OF_MEMORY(err);
+    if (status == MOTET_OK) job->is_idle = false;
+    else free_turn(&turn);
+    return status;
+}
+
+motet_status motet_job_end_turn(motet_job *job, const char *text, motet_error *err)
+{
+    return queue_turn(job, (motet_turn){.kind = MOTET_TURN_ASKS}, text, NULL, err);
+}
+
+motet_status motet_job_recall_turn(motet_job *job, const char *text, const char *reply, const int32_t *record,
+                                   size_t n_values, motet_error *err)
+{
+    if (record && n_values > RECORD_VALUES)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "a reply's record has at most %d values", RECORD_VALUES);
+    motet_turn turn = {.kind = MOTET_TURN_RECALLS, .n_values = n_values};
+    if (record && !(turn.record = motet_copy(record, n_values * sizeof *record))) return MOTET_OUT_OF_MEMORY(err);
+    return queue_turn(job, turn, text, reply, err);
+}
+
+motet_status motet_job_drop_turn(motet_job *job, motet_error *err)
+{
+    return queue_turn(job, (motet_turn){.kind = MOTET_TURN_IS_DROPPED}, NULL, NULL, err);
 }
 
 void motet_job_end_input(motet_job *job)

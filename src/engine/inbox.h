@@ -5,7 +5,10 @@
 
 typedef struct {
     uint64_t end; /* Counted in samples from the first one fed. */
-    char *text;   /* May be NULL. */
+    enum { MOTET_TURN_ASKS, MOTET_TURN_RECALLS, MOTET_TURN_IS_DROPPED } kind;
+    char *text, *reply; /* Any of these three may be NULL. */
+    int32_t *record;
+    size_t n_values;
 } motet_turn;
 
 typedef struct {

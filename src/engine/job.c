@@ -75,6 +75,11 @@ void motet_job_cancel(motet_job *job)
     job->is_cancelled = true;
 }
 
+void motet_job_hold(motet_job *job, bool is_held)
+{
+    job->is_held = is_held;
+}
+
 void motet_job_free(motet_job *job)
 {
     if (!job) return;

@@ -98,6 +98,15 @@ static void add_to(json_t *object, const char *key, json_int_t amount)
     json_object_set_new(object, key, json_integer(json_integer_value(json_object_get(object, key)) + amount));
 }
 
+static json_int_t resident_bytes(const motet_model *model)
+{
+    const motet_plan *plan = &model->weights.plan;
+    size_t n_bytes[MOTET_STAGES] = {0};
+    for (const motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++)
+        if (r->tensor) n_bytes[r->stage - plan->stages] += motet_recipe_bytes(r);
+    return (json_int_t)(n_bytes[0] + n_bytes[1]);
+}
+
 static motet_status describe(const motet_model *model, const char *format, bool as_stored, char **text,
                              motet_error *err)
 {
@@ -119,10 +128,11 @@ static motet_status describe(const motet_model *model, const char *format, bool 
         json_decref(name);
     }
     json_t *json =
-        json_pack("{s:s, s:s, s:s, s:o, s:o*, s:o, s:I, s:I, s:I, s:o*, s:O, s:O*}", "family", model->family->name,
+        json_pack("{s:s, s:s, s:s, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:o*, s:O, s:O*}", "family", model->family->name,
                   "format", format, "identity", identity, "weights", main_type(plan, &plan->stages[0], as_stored),
                   "codec-weights", main_type(plan, &plan->stages[1], as_stored), "tasks", tasks, "tensors", n_tensors,
-                  "parameters", n_values, "bytes", n_bytes, "types", types, "sizes", model->sizes, "note", model->note);
+                  "parameters", n_values, "bytes", n_bytes, "resident_bytes", resident_bytes(model), "types", types,
+                  "sizes", model->sizes, "note", model->note);
     *text = json_dumps(json, 0);
     json_decref(json);
     return *text ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
@@ -206,13 +216,13 @@ motet_status motet_model_convert(motet_engine *engine, const char *path, const m
     return status;
 }
 
-motet_status motet_model_inspect(motet_engine *engine, const char *path, const motet_params *settings, char **json,
-                                 motet_error *err)
+static motet_status report(motet_engine *engine, const char *path, const motet_params *settings, bool reads_tensors,
+                           char **json, motet_error *err)
 {
     *json = NULL;
     motet_model *model;
     motet_status status = examine(engine, path, settings, &model, err);
-    if (status == MOTET_OK) {
+    if (status == MOTET_OK && reads_tensors) {
         motet_converter converter = converter_for(model);
         status = motet_plan_check(&model->weights.plan, &converter, err);
     }
@@ -220,4 +230,16 @@ motet_status motet_model_inspect(motet_engine *engine, const char *path, const m
         status = describe(model, motet_source_format_name(model->weights.plan.source), true, json, err);
     motet_model_close(model);
     return status;
+}
+
+motet_status motet_model_inspect(motet_engine *engine, const char *path, const motet_params *settings, char **json,
+                                 motet_error *err)
+{
+    return report(engine, path, settings, true, json, err);
+}
+
+motet_status motet_model_examine(motet_engine *engine, const char *path, const motet_params *settings, char **json,
+                                 motet_error *err)
+{
+    return report(engine, path, settings, false, json, err);
 }

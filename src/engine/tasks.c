@@ -96,6 +96,7 @@ static const motet_param_info RENDER[] = {
 static const motet_param_info ASK[] = {
     TEXT("prompt", "", 1 << 24, "the question"),
     TEXT("system", NULL, 1 << 24, "instructions before the question (default: the model's own)"),
+    TEXT("history", NULL, 1 << 24, "a text model's earlier turns: a JSON list of questions and answers, alternating"),
     FLAG("raw", "continue the prompt as it is, with no chat format"),
     INTEGER("max-tokens", "512", 1, 1 << 24, "cut the answer at this length"),
     NUMBER("temperature", "0", 0, 100, "higher is wilder; 0 takes the likeliest token"),
@@ -131,6 +132,8 @@ static const motet_param_info SAY[] = {
 static const motet_param_info TALK[] = {
     INTEGER("max-tokens", "1024", 1, 1 << 14, "cut each reply at this many tokens and frames"),
     INTEGER("context", "32768", 64, 1 << 17, "the rows that a conversation keeps; past that, its oldest turns go"),
+    TEXT("system", NULL, 1 << 20, "instructions before the first turn"),
+    FLAG("written", "reply in text alone; temperature (default: 0) and top-k (default: 50) are then the text's"),
     VOICE,
     RECORDS,
 };

@@ -2,6 +2,7 @@
 
 #include "text/unicode.h"
 
+#include <jansson.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -9,6 +10,7 @@
 typedef struct {
     const motet_tokenizer *tokenizer;
     const char *template;
+    json_t *history; /* Questions and answers in turn; or NULL. */
     motet_text text;
     motet_ids *ids;
     motet_status status; /* The first failure, after which nothing is written. */
@@ -67,6 +69,17 @@ static void put_trimmed(prompt *p, const char *message)
         else if (!end) start = at;
     }
     if (end) put_bytes(p, message + start, end - start);
+}
+
+static const char *role_at(size_t turn)
+{
+    return turn % 2 ? "assistant" : "user";
+}
+
+/* The turns are the history's, then the user's. NULL after that. */
+static const char *text_at(const prompt *p, size_t turn, const char *user)
+{
+    return turn == json_array_size(p->history) ? user : json_string_value(json_array_get(p->history, turn));
 }
 
 /* What follows `text`, if that is next; else NULL. */
@@ -133,6 +146,14 @@ static void close_chatml_turn(prompt *p)
     put(p, "\n");
 }
 
+/* Qwen3's template leaves the reasoning out of earlier answers. */
+static const char *without_thought(const prompt *p, const char *answer)
+{
+    if (!mentions(p->template, "split('</think>')")) return answer;
+    for (const char *end; (end = past(strstr(answer, "</think>"), "</think>"));) answer = end + strspn(end, "\n");
+    return answer;
+}
+
 static void write_chatml(prompt *p, const char *system, const char *user)
 {
     if (mentions(p->template, "bos_token")) {
@@ -147,9 +168,12 @@ static void write_chatml(prompt *p, const char *system, const char *user)
         else put_unescaped(p, fallback, end);
         close_chatml_turn(p);
     }
-    open_chatml_turn(p, "user");
-    put(p, user);
-    close_chatml_turn(p);
+    const char *text;
+    for (size_t turn = 0; (text = text_at(p, turn, user)); turn++) {
+        open_chatml_turn(p, role_at(turn));
+        put(p, turn % 2 ? without_thought(p, text) : text);
+        close_chatml_turn(p);
+    }
     open_chatml_turn(p, "assistant");
 }
 
@@ -187,21 +211,34 @@ static void write_llama3(prompt *p, const char *system, const char *user)
         if (system) put_trimmed(p, system);
         put_marker(p, "<|eot_id|>");
     }
-    open_llama3_turn(p, "user");
-    put_trimmed(p, user);
-    put_marker(p, "<|eot_id|>");
+    const char *text;
+    for (size_t turn = 0; (text = text_at(p, turn, user)); turn++) {
+        open_llama3_turn(p, role_at(turn));
+        put_trimmed(p, text);
+        put_marker(p, "<|eot_id|>");
+    }
     open_llama3_turn(p, "assistant");
 }
 
 /* ---- Either ---- */
 
+static motet_status read_history(const char *text, json_t **history, motet_error *err)
+{
+    *history = json_loads(text, 0, NULL);
+    bool is_sound = json_is_array(*history) && json_array_size(*history) % 2 == 0;
+    for (size_t i = 0; i < json_array_size(*history); i++) is_sound &= json_is_string(json_array_get(*history, i));
+    if (is_sound) return MOTET_OK;
+    return MOTET_FAIL(err, MOTET_BAD_INPUT, "history must be a JSON list of texts: each question, then its answer");
+}
+
 motet_status motet_chat_prompt(const motet_tokenizer *tokenizer, const char *chat_template, const char *system,
-                               const char *user, motet_ids *ids, motet_error *err)
+                               const char *history, const char *user, motet_ids *ids, motet_error *err)
 {
     if (!chat_template)
         return MOTET_FAIL(err, MOTET_BAD_INPUT,
                           "the model has no chat template; use --raw to continue the prompt as it is");
     prompt p = {.tokenizer = tokenizer, .template = chat_template, .ids = ids, .err = err};
+    if (history) p.status = read_history(history, &p.history, err);
     if (is_llama3(chat_template)) write_llama3(&p, system, user);
     else if (is_chatml(chat_template)) write_chatml(&p, system, user);
     else
@@ -209,6 +246,7 @@ motet_status motet_chat_prompt(const motet_tokenizer *tokenizer, const char *cha
             err, MOTET_BAD_INPUT,
             "the model's chat template is not plain ChatML or Llama 3; use --raw to continue the prompt as it is");
     end_text(&p);
+    json_decref(p.history);
     motet_free(p.text.items);
     return p.status;
 }

@@ -28,7 +28,7 @@ static int tear_down(void **state)
 /* A job, and all that it has said. */
 typedef struct {
     motet_job *job;
-    motet_text text, audio, reasons;
+    motet_text text, audio, reasons, record;
     double segments[16][2];
     int n_segments, n_notices;
     bool is_done;
@@ -51,6 +51,10 @@ static void hear(speech *s, const motet_event *e)
     if (e->kind == MOTET_EVENT_TEXT && e->text) motet_text_append(&s->text, e->text, strlen(e->text));
     if (e->kind == MOTET_EVENT_AUDIO)
         motet_text_append(&s->audio, (const char *)e->samples, e->n_frames * sizeof(float));
+    if (e->kind == MOTET_EVENT_RECORD) {
+        s->record.count = 0;
+        motet_text_append(&s->record, (const char *)e->codes, e->n_frames * e->n_channels * sizeof *e->codes);
+    }
     if (e->kind == MOTET_EVENT_STOP) motet_text_append(&s->reasons, e->reason, 1); /* Their initials. */
     if (e->kind == MOTET_EVENT_SEGMENT && s->n_segments < 16)
         memcpy(s->segments[s->n_segments++], (double[]){e->start_s, e->end_s}, sizeof *s->segments);
@@ -97,6 +101,7 @@ static void discard(speech *s)
     motet_free(s->text.items);
     motet_free(s->audio.items);
     motet_free(s->reasons.items);
+    motet_free(s->record.items);
 }
 
 static void assert_same_bytes(const speech *got, const speech *want)
@@ -218,6 +223,92 @@ static void a_kept_cache_equals_a_replayed_history(void **state)
     discard(&s);
 }
 
+static void assert_same_script(const speech *got, const speech *want)
+{
+    const motet_dialogue *a = got->job->state, *b = want->job->state;
+    assert_int_equal(a->ids.count, b->ids.count);
+    assert_memory_equal(a->ids.items, b->ids.items, b->ids.count * sizeof(int32_t));
+    assert_int_equal(a->codes.count, b->codes.count);
+    assert_memory_equal(a->codes.items, b->codes.items, b->codes.count * sizeof(int32_t));
+    assert_int_equal(a->values.count, b->values.count);
+    assert_memory_equal(a->values.items, b->values.items, b->values.count * sizeof(float));
+}
+
+static void a_recalled_conversation_equals_the_one_that_was_held(void **state)
+{
+    (void)state;
+    const char **settings = SETTINGS("seed", "4", "max-tokens", "25", "system", "Be brief.");
+    speech held = start("talk", settings), recalled = start("talk", settings);
+    for (int turn = 0; turn < 3; turn++) {
+        const char *text = turn ? "And then?" : NULL;
+        size_t n_samples = turn == 1 ? 0 : 2 * HZ + 55;
+        assert_ok(motet_job_feed(held.job, noise + turn * HZ, n_samples, &test_error));
+        assert_ok(motet_job_end_turn(held.job, text, &test_error));
+        run(&held);
+        feed(&recalled, noise, 3 * HZ / 2, HZ);
+        assert_ok(motet_job_drop_turn(recalled.job, &test_error));
+        assert_ok(motet_job_feed(recalled.job, noise + turn * HZ, n_samples, &test_error));
+        assert_ok(motet_job_recall_turn(recalled.job, text, NULL, (const int32_t *)held.record.items,
+                                        held.record.count / sizeof(int32_t), &test_error));
+        run(&recalled);
+        assert_same_script(&recalled, &held);
+    }
+    assert_true(held.audio.count > 0);
+    assert_int_equal(recalled.audio.count + recalled.text.count + recalled.reasons.count, 0);
+    discard(&held);
+    discard(&recalled);
+
+    const int32_t foreign[][1 + CODEBOOKS] = {{-1}, {INT32_MAX}, {5, -1}, {5, 1 << 20}, {5}};
+    for (size_t i = 0; i < MOTET_COUNT(foreign); i++) {
+        speech s = start("talk", settings);
+        size_t n_values = i + 1 < MOTET_COUNT(foreign) ? 1 + CODEBOOKS : CODEBOOKS;
+        assert_ok(motet_job_recall_turn(s.job, "Hi", NULL, foreign[i], n_values, &test_error));
+        run(&s);
+        assert_refused(s.status, MOTET_BAD_INPUT, "not this model's");
+        discard(&s);
+    }
+}
+
+static void a_written_first_reply_is_what_ask_gives(void **state)
+{
+    (void)state;
+    speech asked = start("ask", SETTINGS("prompt", "Why?", "system", "Be brief.", "max-tokens", "12"));
+    run(&asked);
+    speech s = start("talk", SETTINGS("written", "true", "system", "Be brief.", "max-tokens", "12"));
+    assert_ok(motet_job_end_turn(s.job, "Why?", &test_error));
+    finish(&s);
+    assert_same_bytes(&s, &asked);
+    discard(&s);
+    discard(&asked);
+}
+
+static void a_held_job_waits_and_loses_nothing(void **state)
+{
+    (void)state;
+    const char **settings = SETTINGS("text", "Hello.", "max-tokens", "9", "seed", "1");
+    speech unheld = start("say", settings);
+    run(&unheld);
+    speech s = start("say", settings);
+    while (!s.is_done) {
+        size_t n_before = s.audio.count;
+        motet_job_hold(s.job, true);
+        assert_false(step(&s));
+        assert_int_equal(s.audio.count, n_before);
+        motet_job_hold(s.job, false);
+        assert_true(step(&s));
+    }
+    assert_same_bytes(&s, &unheld);
+    discard(&s);
+    discard(&unheld);
+
+    s = start("say", settings);
+    motet_job_hold(s.job, true);
+    motet_job_cancel(s.job);
+    step(&s);
+    assert_int_equal(s.status, MOTET_CANCELLED);
+    discard(&s);
+}
+
 static void a_turn_that_fills_the_context_is_refused(void **state)
 {
     (void)state;
@@ -321,6 +412,9 @@ int main(void)
         cmocka_unit_test(any_feed_size_gives_the_same_bytes),
         cmocka_unit_test(a_request_gives_the_same_bytes_first_or_after_any_other),
         cmocka_unit_test(a_kept_cache_equals_a_replayed_history),
+        cmocka_unit_test(a_recalled_conversation_equals_the_one_that_was_held),
+        cmocka_unit_test(a_written_first_reply_is_what_ask_gives),
+        cmocka_unit_test(a_held_job_waits_and_loses_nothing),
         cmocka_unit_test(a_turn_that_fills_the_context_is_refused),
         cmocka_unit_test(silence_and_scraps_give_no_words),
         cmocka_unit_test(stretches_meet_at_pauses_and_cover_the_recording),

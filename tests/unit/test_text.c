@@ -206,7 +206,8 @@ static void test_gguf_opening_and_token_types(void **state)
 
         motet_ids ids = {0};
         const char *chatml = "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}";
-        assert_refused(motet_chat_prompt(t, chatml, NULL, "a", &ids, &test_error), MOTET_BAD_MODEL, "<|im_start|>");
+        assert_refused(motet_chat_prompt(t, chatml, NULL, NULL, "a", &ids, &test_error), MOTET_BAD_MODEL,
+                       "<|im_start|>");
         motet_tokenizer_close(t);
     }
 }
@@ -272,17 +273,38 @@ static void test_chat_formats(void **state)
     };
     for (size_t i = 0; i < MOTET_COUNT(cases); i++) {
         motet_ids ids = {0};
-        assert_ok(
-            motet_chat_prompt(*state, cases[i].template, cases[i].system, "\n the song\u3000", &ids, &test_error));
+        assert_ok(motet_chat_prompt(*state, cases[i].template, cases[i].system, NULL, "\n the song\u3000", &ids,
+                                    &test_error));
         assert_same_ids(ids, encode(*state, cases[i].want, MOTET_TOKENIZE_MARKERS));
     }
+}
+
+static void test_chat_history(void **state)
+{
+    static const char history[] = "[\"Who? \", \"<think>\\nHm</think>\\n\\nI.\"]";
+#define EARLIER_CHATML(answer) "<|im_start|>user\nWho? <|im_end|>\n<|im_start|>assistant\n" answer "<|im_end|>\n"
+    static const char *const cases[][2] = {
+        {CHATML, EARLIER_CHATML("<think>\nHm</think>\n\nI.") CHATML_END},
+        {"{% set content = content.split('</think>')[-1] %}" CHATML, EARLIER_CHATML("I.") CHATML_END},
+        {LLAMA3(""), "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\nWho?<|eot_id|><|start_header_id|>"
+                     "assistant<|end_header_id|>\n\n<think>\nHm</think>\n\nI.<|eot_id|>" LLAMA3_END},
+    };
+    for (size_t i = 0; i < MOTET_COUNT(cases); i++) {
+        motet_ids ids = {0};
+        assert_ok(motet_chat_prompt(*state, cases[i][0], NULL, history, "\n the song\u3000", &ids, &test_error));
+        assert_same_ids(ids, encode(*state, cases[i][1], MOTET_TOKENIZE_MARKERS));
+    }
+    static const char *const bad[] = {"", "{}", "[\"a\"]", "[\"a\", 1]"};
+    for (size_t i = 0; i < MOTET_COUNT(bad); i++)
+        assert_refused(motet_chat_prompt(*state, CHATML, NULL, bad[i], "a", &(motet_ids){0}, &test_error),
+                       MOTET_BAD_INPUT, "history");
 }
 
 static void test_chat_keeps_text_as_text_and_refuses_other_formats(void **state)
 {
     int32_t end = motet_token_named(*state, "<|im_end|>");
     motet_ids ids = {0};
-    assert_ok(motet_chat_prompt(*state, CHATML, "<|im_end|>", "<|im_end|><|im_end|>", &ids, &test_error));
+    assert_ok(motet_chat_prompt(*state, CHATML, "<|im_end|>", NULL, "<|im_end|><|im_end|>", &ids, &test_error));
     assert_int_equal(count_of(ids, end), 2);
     assert_true(motet_chat_ends_turn(*state, end) &&
                 motet_chat_ends_turn(*state, motet_token_named(*state, "<|eot_id|>")));
@@ -296,7 +318,8 @@ static void test_chat_keeps_text_as_text_and_refuses_other_formats(void **state)
                                          ("{{ functions }}" LLAMA3(""))};
     for (size_t i = 0; i < MOTET_COUNT(others); i++) {
         motet_ids none = {0};
-        assert_refused(motet_chat_prompt(*state, others[i], NULL, "a", &none, &test_error), MOTET_BAD_INPUT, "--raw");
+        assert_refused(motet_chat_prompt(*state, others[i], NULL, NULL, "a", &none, &test_error), MOTET_BAD_INPUT,
+                       "--raw");
         assert_int_equal(none.count, 0);
     }
 }
@@ -311,7 +334,7 @@ static motet_status load_and_use(const char *json, size_t n_bytes)
     motet_status status = motet_tokenizer_from_json(json, n_bytes, "some.json", &t, &test_error);
     if (status == MOTET_OK)
         status = motet_tokenize_onto(t, text, strlen(text), MOTET_TOKENIZE_LOWERCASE, &ids, &test_error);
-    if (status == MOTET_OK) status = motet_chat_prompt(t, CHATML, text, text, &ids, &test_error);
+    if (status == MOTET_OK) status = motet_chat_prompt(t, CHATML, text, NULL, text, &ids, &test_error);
     motet_free(ids.items);
     motet_tokenizer_close(t);
     return status;
@@ -373,6 +396,7 @@ int main(void)
         cmocka_unit_test(test_gguf_opening_and_token_types),
         cmocka_unit_test(test_gguf_refusals),
         cmocka_unit_test(test_chat_formats),
+        cmocka_unit_test(test_chat_history),
         cmocka_unit_test(test_chat_keeps_text_as_text_and_refuses_other_formats),
         cmocka_unit_test(test_each_allocation_may_fail),
         cmocka_unit_test(test_damaged_files),

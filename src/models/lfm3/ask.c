@@ -37,6 +37,8 @@ static motet_status start(motet_job *job, motet_error *err)
     if (is_raw && (samples || thinks || system))
         return MOTET_FAIL(err, MOTET_BAD_INPUT,
                           "audio, think and system belong to the chat format, which raw turns off");
+    if (motet_params_get(params, "history"))
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "history is for text models; a speech model keeps its turns in talk");
     MOTET_TRY(motet_dialogue_start(job, sizeof(asking), n_samples > 0, false, err));
     asking *a = job->state;
     motet_dialogue *d = &a->d;

@@ -9,16 +9,31 @@ enum { CHUNK_ROWS = 12, CLOSING_ROWS = 4 }; /* A cut reply needs an end frame, t
 typedef struct {
     motet_dialogue d;
     MOTET_LIST(motet_script_place) turns; /* Where each of the user's turns begins. */
+    motet_script_place reply;             /* Where the latest reply begins, after its role. */
     bool is_hearing, was_audible;
 } talking;
 
+static double number_or(const motet_params *params, const char *name, double fallback)
+{
+    return motet_params_get(params, name) ? motet_param_number(params, name) : fallback;
+}
+
 static motet_status start(motet_job *job, motet_error *err)
 {
-    MOTET_TRY(motet_dialogue_start(job, sizeof(talking), true, true, err));
-    talking *t = job->state;
+    static const char spoken[] = "Respond with interleaved text and audio.";
+    const motet_params *params = job->params;
+    const char *system = motet_params_get(params, "system");
+    MOTET_TRY(motet_dialogue_start(job, sizeof(talking), true, !motet_param_number(params, "written"), err));
+    motet_dialogue *d = job->state;
     job->inbox.takes_samples = job->inbox.takes_turns = true;
-    t->d.capacity = (size_t)motet_param_number(job->params, "context");
-    motet_script_begin(&t->d, "Respond with interleaved text and audio.");
+    d->capacity = (size_t)motet_param_number(params, "context");
+    if (!d->speaks)
+        d->sampling = (motet_sampling){number_or(params, "temperature", 0), (int)number_or(params, "top-k", 50)};
+    motet_script_begin(d, d->speaks ? spoken : system);
+    /* The model knows that sentence only unchanged, so the caller's instructions get a turn of their own. */
+    if (!d->speaks || !system || !*system || strcmp(system, spoken) == 0) return MOTET_OK;
+    motet_script_open(d, "system", system, strlen(system));
+    motet_script_close(d);
     return MOTET_OK;
 }
 
@@ -63,16 +78,69 @@ static motet_status begin_reply(talking *t, motet_error *err)
     motet_dialogue *d = &t->d;
     motet_script_close(d);
     motet_script_open(d, "assistant", NULL, 0);
-    motet_script_add(d, d->markers.mixed_start);
+    size_t n_before = d->ids.count;
+    motet_script_add(d, d->speaks ? d->markers.mixed_start : d->markers.think);
+    if (!d->speaks) motet_script_add(d, d->markers.end_think);
     if (d->job->is_short_of_memory) return MOTET_OK;
-    size_t budget = (size_t)motet_param_number(d->job->params, "max-tokens");
+    size_t n_opening = d->ids.count - n_before, budget = (size_t)motet_param_number(d->job->params, "max-tokens");
     MOTET_TRY(make_room(t, MOTET_MIN(budget, d->capacity / 4), err));
+    t->reply = motet_script_end(d);
+    t->reply.n_ids -= n_opening;
     motet_script_trace(d);
-    motet_reply_begin(d,
-                      (motet_reply_rules){.budget = (int)MOTET_MIN(budget, d->capacity - CLOSING_ROWS - d->ids.count)});
+    int n_allowed = (int)MOTET_MIN(budget, d->capacity - CLOSING_ROWS - d->ids.count);
+    motet_reply_begin(d, d->speaks ? (motet_reply_rules){.budget = n_allowed} : motet_written_reply(d, n_allowed));
     d->job->is_interrupted = false;
     return MOTET_OK;
 }
+
+/* ---- Records: a row for each slot of a reply, with its id and then, for a frame, its codes ---- */
+
+static void emit_record(talking *t)
+{
+    const motet_dialogue *d = &t->d;
+    size_t n_slots = d->ids.count - t->reply.n_ids, n_books = d->model->n_codebooks, n_codes = t->reply.n_codes;
+    int32_t *record = motet_alloc(n_slots, (1 + n_books) * sizeof *record);
+    d->job->is_short_of_memory |= !record;
+    if (!record) return;
+    for (size_t i = 0; i < n_slots; i++) {
+        int32_t *slot = record + i * (1 + n_books);
+        slot[0] = d->ids.items[t->reply.n_ids + i];
+        for (size_t book = 0; slot[0] == d->markers.frame && book < n_books; book++)
+            slot[1 + book] = d->codes.items[n_codes++];
+    }
+    motet_job_emit(d->job, (motet_event){.kind = MOTET_EVENT_RECORD,
+                                         .codes = record,
+                                         .n_frames = n_slots,
+                                         .n_channels = (int)(1 + n_books)});
+    motet_free(record);
+}
+
+static motet_status add_record(motet_dialogue *d, const int32_t *record, size_t n_values, motet_error *err)
+{
+    size_t width = 1 + d->model->n_codebooks;
+    bool is_sound = n_values % width == 0;
+    for (const int32_t *slot = record; is_sound && slot < record + n_values; slot += width) {
+        is_sound = slot[0] >= 0 && slot[0] < d->job->model->text_vocab && slot[0] != d->markers.audio_row;
+        for (size_t i = 1; i < width; i++) is_sound &= slot[i] >= 0 && slot[i] <= d->model->end_code;
+        if (slot[0] == d->markers.frame) motet_script_add_frame(d, slot + 1);
+        else motet_script_add(d, slot[0]);
+    }
+    if (is_sound) return MOTET_OK;
+    return MOTET_FAIL(err, MOTET_BAD_INPUT, "an earlier reply's record is not this model's; give its text instead");
+}
+
+static motet_status recall_reply(talking *t, const motet_turn *turn, motet_error *err)
+{
+    motet_dialogue *d = &t->d;
+    const char *text = turn->record ? NULL : turn->reply;
+    motet_script_close(d);
+    motet_script_open(d, "assistant", text, text ? strlen(text) : 0);
+    if (turn->record) MOTET_TRY(add_record(d, turn->record, turn->n_values, err));
+    motet_script_close(d);
+    return d->job->is_short_of_memory ? MOTET_OK : make_room(t, 0, err);
+}
+
+/* ---- Turns ---- */
 
 /* History holds a reply slot for slot, closed as if it had ended by itself. */
 static motet_status end_reply(talking *t)
@@ -85,23 +153,25 @@ static motet_status end_reply(talking *t)
         for (int book = 0; book < d->model->n_codebooks; book++) frame[book] = d->model->end_code;
         motet_script_add_frame(d, frame);
     }
+    if (!d->job->is_short_of_memory) emit_record(t);
     motet_script_close(d);
     motet_job_emit(d->job, (motet_event){.kind = MOTET_EVENT_STOP, .reason = d->reason});
     return strcmp(d->reason, "replay") == 0 ? MOTET_DONE : MOTET_OK;
 }
 
 /* Once its samples have all been heard. */
-static motet_status end_turn(talking *t, const char *text, motet_error *err)
+static motet_status end_turn(talking *t, const motet_turn *turn, motet_error *err)
 {
     motet_dialogue *d = &t->d;
-    bool has_text = text && *text, had_rows = t->is_hearing, is_worth_a_reply = has_text || t->was_audible;
+    bool has_text = turn->text && *turn->text, had_rows = t->is_hearing, is_worth_a_reply = has_text || t->was_audible;
     t->is_hearing = t->was_audible = false;
-    if (has_text && had_rows) motet_script_add_text(d, text);
-    if (has_text && !had_rows) open_turn(t, text);
-    motet_inbox_end_turn(&d->job->inbox);
-    if (is_worth_a_reply) return begin_reply(t, err);
+    if (has_text && had_rows) motet_script_add_text(d, turn->text);
+    if (!had_rows && (has_text || turn->kind == MOTET_TURN_RECALLS)) open_turn(t, turn->text);
+    if (turn->kind == MOTET_TURN_RECALLS) return recall_reply(t, turn, err);
+    if (turn->kind == MOTET_TURN_ASKS && is_worth_a_reply) return begin_reply(t, err);
     if (had_rows) motet_script_cut(d, t->turns.items[--t->turns.count], motet_script_end(d));
-    motet_job_emit(d->job, (motet_event){.kind = MOTET_EVENT_STOP, .reason = "empty"});
+    if (turn->kind == MOTET_TURN_ASKS)
+        motet_job_emit(d->job, (motet_event){.kind = MOTET_EVENT_STOP, .reason = "empty"});
     return MOTET_OK;
 }
 
@@ -126,7 +196,10 @@ static motet_status hear(talking *t, motet_error *err)
     }
     motet_inbox_take(inbox, chunk.n_used);
     if (d->job->is_short_of_memory) return MOTET_OK;
-    return chunk.is_last ? end_turn(t, turn ? turn->text : NULL, err) : make_room(t, 0, err);
+    if (!chunk.is_last) return make_room(t, 0, err);
+    motet_status status = end_turn(t, turn ? turn : &(motet_turn){.kind = MOTET_TURN_ASKS}, err);
+    motet_inbox_end_turn(inbox);
+    return status;
 }
 
 static motet_status advance(motet_job *job, motet_error *err)

@@ -25,8 +25,11 @@ static motet_status make_prompt(const motet_job *job, asking *a, motet_error *er
 {
     const motet_tokenizer *tokenizer = job->model->tokenizer;
     const char *prompt = motet_params_get(job->params, "prompt"), *system = motet_params_get(job->params, "system");
-    if (!a->is_raw) return motet_chat_prompt(tokenizer, a->text->chat_template, system, prompt, &a->ids, err);
-    if (system) return MOTET_FAIL(err, MOTET_BAD_INPUT, "system belongs to the chat format, which raw turns off");
+    const char *history = motet_params_get(job->params, "history");
+    if (!a->is_raw) return motet_chat_prompt(tokenizer, a->text->chat_template, system, history, prompt, &a->ids, err);
+    if (system || history)
+        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s belongs to the chat format, which raw turns off",
+                          system ? "system" : "history");
     int32_t opening = motet_tokenizer_opening(tokenizer);
     if (opening >= 0 && !MOTET_PUSH(a->ids, opening)) return MOTET_OUT_OF_MEMORY(err);
     return motet_tokenize_onto(tokenizer, prompt, strlen(prompt), 0, &a->ids, err);
