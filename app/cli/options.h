@@ -21,6 +21,7 @@ typedef struct {
     const char *default_model;
     const char *operand; /* The task's parameter that words with no flag stand for, or NULL if it takes none. */
     bool ignores_model;
+    bool chooses_models;   /* It may use several, so it needs no -m and sets up each one itself. */
     const cli_flag *flags; /* Up to one with no name; or NULL. */
     motet_status (*run)(session *run, motet_error *err);
 } cli_command;

@@ -2,35 +2,16 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/songs.h"
-#include "io/input.h"
-#include "song/record.h"
-
-static motet_status choose_params(song_run *songs, motet_error *err)
-{
-    session *run = songs->run;
-    const json_t *saved = songs->source.record;
-    if (saved) TRY(record_apply(saved, "render", true, run->params, err));
-    TRY(saved ? record_apply_seed(saved, "render", run->params, err) : motet_params_set(run->params, "seed", "0", err));
-    TRY(options_apply(run->options, "render", run->params, err));
-
-    songs->record = record_new("render", run->params, NULL, run->model_name, run->model_settings);
-    if (saved) json_object_set(songs->record, "tags", json_object_get(saved, "tags"));
-    else
-        console_note("There is no record beside %s, so flags alone choose the model and settings.",
-                     input_name(songs->source.path));
-    return MOTET_OK;
-}
 
 static motet_status render_codes(song_run *songs, motet_error *err)
 {
     session *run = songs->run;
     if (run->options->n_operands != 1) return REFUSE(err, "render needs one file of codes, such as song.codes.npy");
     TRY(songs_load_source(songs, run->options->operands, err));
-    TRY(choose_params(songs, err));
+    TRY(songs_plan_render(songs, err));
     TRY(songs_open_takes(songs, session_flag(run, "output"), 1, true, false, err));
     TRY(songs_open_model(songs, err));
-    if (songs_model_changed(songs))
-        console_warn("These codes came from another model, and will sound right only if this one has the same codec.");
+    if (songs_model_changed(songs)) console_warn(SONGS_OTHER_MODEL_WARNING);
     take_start(songs->takes, songs->record, 0, false);
     return songs_render(songs, run->params, err);
 }

@@ -87,10 +87,7 @@ static motet_status report(const utterance *speech, motet_error *err)
     else console_warn("The model made no sound for this text.");
     if (speaking_streams(voice)) return MOTET_OK;
 
-    json_t *result = speaking_result(voice);
-    json_object_set_new(result, "voice", text_to_json(motet_params_get(voice->run->params, "voice")));
-    json_object_set_new(result, "ended", text_to_json(speech->ended));
-    json_object_set_new(result, "first_sound_seconds", speaking_first_sound(voice));
+    json_t *result = speaking_say_result(voice, speech->ended);
     char *text = format_text("%s", "");
     if (voice->path)
         append_text(&text, "%s: %.2f s, seed %" PRIu64 "%s\n", voice->path, seconds, voice->seed,

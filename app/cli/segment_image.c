@@ -1,10 +1,9 @@
 /* motet segment IMAGE: a PNG for each mask, an overlay for each instruction, and the result as JSON and as a table. */
 #include "cli/console.h"
 #include "cli/segmenting.h"
-#include "image/overlay.h"
-#include "image/picture_writer.h"
 #include "io/files.h"
 #include "io/output.h"
+#include "labels/masks.h"
 #include "labels/result.h"
 
 #include <fnmatch.h>
@@ -13,13 +12,11 @@
 #include <unistd.h>
 
 #define RESULT_NAME "result.json"
-#define FIRST_OVERLAY "overlay.png"
 
 typedef struct {
     segmenting *work;
     picture image;
     json_t *result;
-    size_t n_masks;
 } image_run;
 
 /* ---- Files ---- */
@@ -42,63 +39,12 @@ static motet_status check_output(const segmenting *work, motet_error *err)
     return status;
 }
 
-/* The instance's file takes the place of its run lengths. */
-static motet_status write_mask(image_run *item, json_t *instance, const uint8_t *mask, motet_error *err)
-{
-    char *name = format_text("mask-%02zu.png", ++item->n_masks), *path = ledger_prepare(&item->work->output, name);
-    motet_status status = picture_write_mask(path, mask, item->image.width, item->image.height, err);
-    if (status == MOTET_OK) status = ledger_add(&item->work->output, name, NULL, err);
-    json_object_del(instance, "rle");
-    json_object_set_new(instance, "mask", json_string(name));
-    free(path);
-    free(name);
-    return status;
-}
-
-static motet_status write_masks(image_run *item, const json_t *answer, overlay *painting, motet_error *err)
-{
-    json_t *phrase, *instance;
-    size_t i, j;
-    json_array_foreach (json_object_get(answer, "phrases"), i, phrase) {
-        json_array_foreach (json_object_get(phrase, "instances"), j, instance) {
-            uint8_t *mask = result_mask(item->result, instance);
-            overlay_add(painting, mask, (int)i, member_text(phrase, "text"), member_number(instance, "score"));
-            motet_status status = write_mask(item, instance, mask, err);
-            free(mask);
-            TRY(status);
-        }
-    }
-    overlay_finish(painting);
-    return MOTET_OK;
-}
-
-static motet_status write_answer(image_run *item, json_t *answer, size_t index, motet_error *err)
-{
-    picture canvas;
-    TRY(picture_copy(&item->image, &canvas, err));
-    overlay *painting = overlay_new(&canvas);
-    char *name = index ? format_text("overlay-%zu.png", index + 1) : format_text(FIRST_OVERLAY);
-    char *path = ledger_prepare(&item->work->output, name);
-    motet_status status = write_masks(item, answer, painting, err);
-    if (status == MOTET_OK) status = picture_write(path, &canvas, err);
-    if (status == MOTET_OK) status = ledger_add(&item->work->output, name, NULL, err);
-    json_object_set_new(answer, "overlay", json_string(name));
-    free(path);
-    free(name);
-    overlay_free(painting);
-    picture_free(&canvas);
-    return status;
-}
-
 /* The old result goes first and the new one comes last, so that none ever names another run's masks. */
 static motet_status write_files(image_run *item, motet_error *err)
 {
-    const json_t *answers = json_object_get(item->result, "answers");
     char *path = ledger_prepare(&item->work->output, RESULT_NAME);
     unlink(path);
-    motet_status status = MOTET_OK;
-    for (size_t i = 0; status == MOTET_OK && i < json_array_size(answers); i++)
-        status = write_answer(item, json_array_get(answers, i), i, err);
+    motet_status status = masks_write(&item->work->output, &item->image, item->result, err);
     if (status == MOTET_OK) status = file_save_json(path, item->result, JSON_INDENT(2), err);
     free(path);
     return segmenting_end_output(item->work, status, err);

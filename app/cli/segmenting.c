@@ -127,20 +127,26 @@ static motet_status answer(session *run, motet_image *image, const char *instruc
     return session_finish_job(run, job, on_event, result, err);
 }
 
+json_t *segmenting_new_result(const session *run, const char *name, const motet_image *image)
+{
+    json_t *facts = allocated(json_loads(motet_image_describe(image), 0, NULL));
+    int n_slots = (int)member_number(json_object_get(run->model_facts, "sizes"), "slots");
+    json_t *result = result_new(name, facts, n_slots, param_number(run->params, "threshold"));
+    session_add_facts(run, result);
+    json_decref(facts);
+    return result;
+}
+
 motet_status segmenting_run(segmenting *work, const char *name, const picture *image, json_t **result, motet_error *err)
 {
     session *run = work->run;
     motet_image *encoded;
     *result = NULL;
     TRY(motet_image_new(run->model, image->pixels, image->width, image->height, work->image_settings, &encoded, err));
-    json_t *facts = allocated(json_loads(motet_image_describe(encoded), 0, NULL));
-    int n_slots = (int)member_number(json_object_get(run->model_facts, "sizes"), "slots");
-    *result = result_new(name, facts, n_slots, work->threshold);
-    session_add_facts(run, *result);
+    *result = segmenting_new_result(run, name, encoded);
     motet_status status = MOTET_OK;
     for (size_t i = 0; status == MOTET_OK && i < json_array_size(work->instructions); i++)
         status = answer(run, encoded, json_string_value(json_array_get(work->instructions, i)), *result, err);
-    json_decref(facts);
     motet_image_free(encoded);
     return status;
 }

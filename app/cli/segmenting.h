@@ -19,6 +19,8 @@ typedef struct {
 motet_status segmenting_open(segmenting *work, session *run, motet_error *err);
 /* Makes the folder that -o names, or one with a new name, for files of this kind. */
 motet_status segmenting_open_output(segmenting *work, const char *kind, motet_error *err);
+/* With no answers yet. Yours. */
+json_t *segmenting_new_result(const session *run, const char *name, const motet_image *image);
 /* Runs every instruction on one encoding of the picture. The model must be open. *result is yours, even after a
  * failure. */
 motet_status segmenting_run(segmenting *work, const char *name, const picture *image, json_t **result,

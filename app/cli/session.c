@@ -43,7 +43,7 @@ motet_status session_open(session *run, const cli_options *options, motet_error 
     console_set_quiet(session_flag(run, "quiet"));
     for (size_t i = 0; i < options->n_settings; i++) TRY(check_setting(command, &options->settings[i], err));
     if (command->task) TRY(session_params(run, command->task, &run->params, err));
-    if (command->ignores_model) return MOTET_OK;
+    if (command->ignores_model || command->chooses_models) return MOTET_OK;
     if (!model || !*model)
         return REFUSE(err, "%s needs a model: -m with a folder, a GGUF file, a Hugging Face name, or mini",
                       command->name);
@@ -102,6 +102,11 @@ motet_status session_open_model(session *run, motet_error *err)
     TRY(session_open_engine(run, err));
     TRY(session_locate(run, (hub_options){0}, err));
     TRY(motet_params_set(run->model_settings, "task", run->options->command->task, err));
+    return session_load_model(run, err);
+}
+
+motet_status session_load_model(session *run, motet_error *err)
+{
     motet_status status = motet_model_open(run->engine, run->location.path, run->model_settings, &run->model, err);
     console_progress_end();
     TRY(status);
@@ -176,16 +181,22 @@ motet_status session_report(const session *run, json_t *result, char *text, mote
     return status;
 }
 
-void session_close(session *run)
+void session_close_model(session *run)
 {
     motet_model_close(run->model);
-    motet_engine_free(run->engine);
     hub_location_free(&run->location);
     motet_params_free(run->model_settings);
-    motet_params_free(run->params);
-    json_decref(run->engine_facts);
     json_decref(run->model_facts);
     free(run->model_name);
+    run->model = NULL, run->model_settings = NULL, run->model_facts = NULL, run->model_name = NULL;
+}
+
+void session_close(session *run)
+{
+    session_close_model(run);
+    motet_engine_free(run->engine);
+    motet_params_free(run->params);
+    json_decref(run->engine_facts);
     free(run->advice);
     *run = (session){0};
 }

@@ -33,6 +33,10 @@ motet_status session_open_engine(session *run, motet_error *err);
 motet_status session_locate(session *run, hub_options how, motet_error *err);
 /* Does both of those too. */
 motet_status session_open_model(session *run, motet_error *err);
+/* The last part of that: for a model that has been located. */
+motet_status session_load_model(session *run, motet_error *err);
+/* Forgets its name and settings too. The engine stays. */
+void session_close_model(session *run);
 /* Until the job ends, the handler fails or the user interrupts. Progress goes to the handler, which may show it. */
 motet_status session_run_job(session *run, const motet_params *params, session_handler handle, void *user,
                              motet_error *err);

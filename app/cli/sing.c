@@ -196,12 +196,8 @@ static bool is_finished(const song_run *songs)
 static motet_status render_finished(song_run *songs, motet_error *err)
 {
     motet_params *params;
-    TRY(motet_params_new("render", &params, err));
     console_note("The song's codes are already complete.");
-    json_object_set(songs->record, "ended", json_object_get(songs->source.record, "ended"));
-    motet_status status = options_apply(songs->run->options, "render", params, err);
-    if (status == MOTET_OK) status = record_apply(songs->record, "render", true, params, err);
-    if (status == MOTET_OK) status = record_apply_seed(songs->record, "render", params, err);
+    motet_status status = songs_plan_finished(songs, &params, err);
     if (status == MOTET_OK) status = songs_render(songs, params, err);
     motet_params_free(params);
     return status;

@@ -46,8 +46,13 @@ double songs_frame_ms(const song_run *songs)
 
 motet_status songs_open_model(song_run *songs, motet_error *err)
 {
-    const saved_codes *source = &songs->source;
     TRY(session_open_model(songs->run, err));
+    return songs_meet_model(songs, err);
+}
+
+motet_status songs_meet_model(song_run *songs, motet_error *err)
+{
+    const saved_codes *source = &songs->source;
     record_describe_model(songs->record, songs->run->model_facts);
     size_t n_codebooks = (size_t)model_size(songs, "codebooks");
     if (!source->path || source->n_codebooks == n_codebooks) return MOTET_OK;
@@ -70,10 +75,34 @@ motet_status songs_set_codes(const song_run *songs, size_t n_frames, motet_param
                                   err);
 }
 
+motet_status songs_plan_render(song_run *songs, motet_error *err)
+{
+    session *run = songs->run;
+    const json_t *saved = songs->source.record;
+    if (saved) TRY(record_apply(saved, "render", true, run->params, err));
+    TRY(saved ? record_apply_seed(saved, "render", run->params, err) : motet_params_set(run->params, "seed", "0", err));
+    TRY(options_apply(run->options, "render", run->params, err));
+
+    songs->record = record_new("render", run->params, NULL, run->model_name, run->model_settings);
+    if (saved) json_object_set(songs->record, "tags", json_object_get(saved, "tags"));
+    else
+        console_note("There is no record beside %s, so flags alone choose the model and settings.",
+                     input_name(songs->source.path));
+    return MOTET_OK;
+}
+
+motet_status songs_plan_finished(song_run *songs, motet_params **params, motet_error *err)
+{
+    TRY(motet_params_new("render", params, err));
+    json_object_set(songs->record, "ended", json_object_get(songs->source.record, "ended"));
+    TRY(options_apply(songs->run->options, "render", *params, err));
+    TRY(record_apply(songs->record, "render", true, *params, err));
+    return record_apply_seed(songs->record, "render", *params, err);
+}
+
 /* ---- Naming takes ---- */
 
-/* song.flac becomes song-2.flac, and song.codes.npy becomes song-2.codes.npy. Yours. */
-static char *numbered(const char *name, size_t index, size_t n_takes)
+char *songs_take_name(const char *name, size_t index, size_t n_takes)
 {
     char *stem = codes_stem(name);
     char *result =
@@ -120,7 +149,7 @@ motet_status songs_open_takes(song_run *songs, const char *output, size_t n_take
     motet_status status = MOTET_OK;
     for (size_t i = 0; status == MOTET_OK && i < n_takes; i++) {
         song_take *take = &songs->takes[i];
-        char *path = numbered(name, i, n_takes);
+        char *path = songs_take_name(name, i, n_takes);
         if (codes) take->codes_path = streams ? codes_beside_stream(take_new_stem()) : codes_path(path);
         if (audio) take->audio_path = path;
         else free(path);
@@ -221,7 +250,7 @@ motet_status songs_compose(song_run *songs, const motet_params *params, motet_er
     return finish(songs, session_run_job(songs->run, params, on_compose_event, songs, err), err);
 }
 
-motet_status songs_render(song_run *songs, motet_params *params, motet_error *err)
+motet_status songs_pass_on_source(song_run *songs, motet_error *err)
 {
     const saved_codes *source = &songs->source;
     motet_event codes = {.kind = MOTET_EVENT_CODES,
@@ -229,11 +258,16 @@ motet_status songs_render(song_run *songs, motet_params *params, motet_error *er
                          .n_frames = source->n_frames,
                          .n_channels = (int)source->n_codebooks};
     motet_event stop = {.kind = MOTET_EVENT_STOP, .reason = member_text(source->record, "ended")};
-    motet_status status = songs_set_codes(songs, source->n_frames, params, err);
+    TRY(take_handle(songs->takes, &codes, err));
+    return take_handle(songs->takes, &stop, err);
+}
+
+motet_status songs_render(song_run *songs, motet_params *params, motet_error *err)
+{
+    motet_status status = songs_set_codes(songs, songs->source.n_frames, params, err);
     if (status == MOTET_OK && songs->takes->audio)
         status = session_run_job(songs->run, params, on_render_event, songs, err);
-    if (status == MOTET_OK) status = take_handle(songs->takes, &codes, err);
-    if (status == MOTET_OK) status = take_handle(songs->takes, &stop, err);
+    if (status == MOTET_OK) status = songs_pass_on_source(songs, err);
     return finish(songs, status, err);
 }
 

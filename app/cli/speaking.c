@@ -73,7 +73,7 @@ double speaking_seconds(const speaking *voice)
     return (double)voice->n_samples / SPEAKING_HZ;
 }
 
-json_t *speaking_first_sound(const speaking *voice)
+static json_t *first_sound(const speaking *voice)
 {
     return voice->first_sound_s < 0 ? json_null() : json_real(voice->first_sound_s);
 }
@@ -100,6 +100,23 @@ json_t *speaking_result(const speaking *voice)
 {
     return allocated(json_pack("{so sf sI sf}", "audio", text_to_json(voice->path), "seconds", speaking_seconds(voice),
                                "seed", (json_int_t)voice->seed, "elapsed_seconds", voice->run->job_seconds));
+}
+
+json_t *speaking_say_result(const speaking *voice, const char *ended)
+{
+    json_t *result = speaking_result(voice);
+    json_object_set_new(result, "voice", text_to_json(motet_params_get(voice->run->params, "voice")));
+    json_object_set_new(result, "ended", text_to_json(ended));
+    json_object_set_new(result, "first_sound_seconds", first_sound(voice));
+    return result;
+}
+
+json_t *speaking_end_reply(speaking *voice, const char *text, const char *ended)
+{
+    double start_s = voice->reply_start_s;
+    voice->reply_start_s = speaking_seconds(voice);
+    return allocated(json_pack("{so ss sf sf so}", "text", text_to_json(text), "ended", ended, "start", start_s, "end",
+                               speaking_seconds(voice), "first_sound_seconds", first_sound(voice)));
 }
 
 void speaking_close(speaking *voice)

@@ -20,6 +20,7 @@ typedef struct {
     size_t n_samples;
     double streamed_until;          /* When a player that reads the stream would finish, by console_seconds. */
     double asked_at, first_sound_s; /* Of the latest request. The second is negative until it has sound. */
+    double reply_start_s;           /* In the output. */
 } speaking;
 
 /* Opens what -o and --play ask for. With neither, `must_keep` opens a file with a new name. */
@@ -31,10 +32,12 @@ void speaking_expect(speaking *voice);
 /* Deals with the seed, audio and notices. */
 motet_status speaking_handle(speaking *voice, const motet_event *event, motet_error *err);
 double speaking_seconds(const speaking *voice);
-/* A number, or null. Yours. */
-json_t *speaking_first_sound(const speaking *voice);
 /* Ends the file: under its name if the job's `status` is MOTET_OK, else as a partial one. Returns the run's status. */
 motet_status speaking_finish(speaking *voice, motet_status status, motet_error *err);
 /* The keys that both commands' results have. Yours. */
 json_t *speaking_result(const speaking *voice);
+/* All of say's. Yours. */
+json_t *speaking_say_result(const speaking *voice, const char *ended);
+/* One of talk's "replies": the speech since the last one. Yours. */
+json_t *speaking_end_reply(speaking *voice, const char *text, const char *ended);
 void speaking_close(speaking *voice);

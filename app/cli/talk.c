@@ -38,7 +38,6 @@ typedef struct {
 
     bool replying;
     char *reply;
-    double reply_start_s; /* In the output. */
     json_t *replies;
 } conversation;
 
@@ -54,13 +53,9 @@ static motet_status show(const conversation *talk, const char *text, motet_error
 
 static motet_status end_reply(conversation *talk, const char *reason, motet_error *err)
 {
-    json_array_append_new(talk->replies,
-                          json_pack("{so ss sf sf so}", "text", text_to_json(talk->reply), "ended", reason, "start",
-                                    talk->reply_start_s, "end", speaking_seconds(&talk->voice), "first_sound_seconds",
-                                    speaking_first_sound(&talk->voice)));
+    json_array_append_new(talk->replies, speaking_end_reply(&talk->voice, talk->reply, reason));
     if (!ends_with(talk->reply, "\n")) TRY(show(talk, "\n", err));
     talk->replying = false;
-    talk->reply_start_s = speaking_seconds(&talk->voice);
     *talk->reply = '\0';
     size_t number = json_array_size(talk->replies);
     if (same_text(reason, "limit"))

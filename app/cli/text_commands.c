@@ -1,4 +1,5 @@
 /* motet ask and motet tokenize. */
+#include "cli/asking.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/recordings.h"
@@ -8,37 +9,22 @@
 
 typedef struct {
     bool streams;
-    char *text, *ended;
-    char *thought; /* NULL without --think. */
-    uint64_t seed;
-    double n_tokens;
+    asking answer;
 } reply;
 
 static motet_status on_reply_event(void *user, const motet_event *event, motet_error *err)
 {
-    reply *answer = user;
-    switch (event->kind) {
-    case MOTET_EVENT_START: answer->seed = event->seed; break;
-    case MOTET_EVENT_STOP: append_text(&answer->ended, "%s", event->reason); break;
-    case MOTET_EVENT_NOTICE: console_warn("%s", event->text); break;
-    case MOTET_EVENT_THOUGHT:
-        append_text(&answer->thought, "%s", event->text);
-        if (answer->streams) console_aside(event->text);
-        break;
-    case MOTET_EVENT_TEXT:
-        append_text(&answer->text, "%s", event->text);
-        return answer->streams ? console_print(event->text, err) : MOTET_OK;
-    case MOTET_EVENT_PROGRESS: {
+    reply *shown = user;
+    asking_handle(&shown->answer, event);
+    if (event->kind == MOTET_EVENT_NOTICE) console_warn("%s", event->text);
+    if (event->kind == MOTET_EVENT_THOUGHT && shown->streams) console_aside(event->text);
+    if (event->kind == MOTET_EVENT_PROGRESS) {
         bool writing = same_text(event->stage, "write");
-        if (writing) answer->n_tokens = event->done;
         /* Streamed text is its own progress. */
-        if (!writing || !answer->streams)
+        if (!writing || !shown->streams)
             console_progress(event->stage, event->done, event->total, event->unit, writing);
-        break;
     }
-    default: break;
-    }
-    return MOTET_OK;
+    return event->kind == MOTET_EVENT_TEXT && shown->streams ? console_print(event->text, err) : MOTET_OK;
 }
 
 static motet_status set_prompt(session *run, motet_error *err)
@@ -57,21 +43,12 @@ static motet_status set_audio(session *run, motet_error *err)
 {
     const char *path = session_flag(run, "audio");
     if (!path) return session_flag(run, "rate") ? REFUSE(err, "--rate describes --audio; give both") : MOTET_OK;
-    audio_clip clip;
-    motet_status status = recording_read(run, path, &clip, err);
-    if (status == MOTET_OK && !clip.n_samples) status = REFUSE(err, "%s holds no audio to ask about", input_name(path));
-    if (status == MOTET_OK)
-        status = motet_params_set_array(run->params, "audio", MOTET_PARAM_FLOATS, clip.samples, clip.n_samples, err);
-    free(clip.samples);
-    return status;
+    return asking_set_audio(run, path, err);
 }
 
-static motet_status report_reply(const session *run, const reply *answer, motet_error *err)
+static motet_status report_reply(const session *run, const asking *answer, motet_error *err)
 {
-    json_t *result = json_pack("{so so sI sI sf}", "text", text_to_json(answer->text), "ended",
-                               text_to_json(answer->ended), "tokens", (json_int_t)answer->n_tokens, "seed",
-                               (json_int_t)answer->seed, "elapsed_seconds", run->job_seconds);
-    if (answer->thought) json_object_set_new(result, "thought", text_to_json(answer->thought));
+    json_t *result = asking_result(answer, run->job_seconds);
     TRY(session_report(run, result, format_text("%s", ends_with(answer->text, "\n") ? "" : "\n"), err));
     if (same_text(answer->ended, "limit"))
         console_warn("The reply was cut at its budget of %.0f tokens; --max-tokens sets it.", answer->n_tokens);
@@ -90,15 +67,13 @@ static motet_status ask(session *run, motet_error *err)
         run->model_name = format_text("%s", HUB_DEFAULT_SPEECH_MODEL);
     }
     TRY(session_open_model(run, err));
-    reply answer = {.streams = !session_flag(run, "json"), .text = format_text("%s", "")};
-    if (thinks) answer.thought = format_text("%s", "");
-    motet_status status = session_run_job(run, run->params, on_reply_event, &answer, err);
-    if (status == MOTET_OK) status = report_reply(run, &answer, err);
-    else if (status != MOTET_DONE && answer.streams && *answer.text)
+    reply shown = {.streams = !session_flag(run, "json")};
+    asking_start(&shown.answer, run->params);
+    motet_status status = session_run_job(run, run->params, on_reply_event, &shown, err);
+    if (status == MOTET_OK) status = report_reply(run, &shown.answer, err);
+    else if (status != MOTET_DONE && shown.streams && *shown.answer.text)
         console_warn("%s", ""); /* Ends the reply's line. */
-    free(answer.text);
-    free(answer.thought);
-    free(answer.ended);
+    asking_free(&shown.answer);
     return status;
 }
 

@@ -92,17 +92,34 @@ static motet_status digest_block(void *state, uint64_t offset, const void *bytes
     return MOTET_OK;
 }
 
-motet_status file_digest(const char *path, digest *sum, motet_error *err)
+typedef motet_status (*block_source)(const char *source, block_handler handle, void *user, motet_error *err);
+
+static motet_status digest_of(block_source feed, const char *source, digest *sum, motet_error *err)
 {
     uint8_t bytes[EVP_MAX_MD_SIZE] = {0};
     EVP_MD_CTX *state = allocated(EVP_MD_CTX_new());
     motet_status status = EVP_DigestInit_ex(state, EVP_sha256(), NULL)
-                              ? read_blocks(path, digest_block, state, err)
+                              ? feed(source, digest_block, state, err)
                               : FAIL(err, MOTET_FAILED, "OpenSSL has no SHA-256; check its configuration");
     if (status == MOTET_OK) EVP_DigestFinal_ex(state, bytes, NULL);
     EVP_MD_CTX_free(state);
     for (size_t i = 0; i < sizeof sum->text / 2; i++) snprintf(sum->text + 2 * i, 3, "%02x", bytes[i]);
     return status;
+}
+
+motet_status file_digest(const char *path, digest *sum, motet_error *err)
+{
+    return digest_of(read_blocks, path, sum, err);
+}
+
+static motet_status as_one_block(const char *text, block_handler handle, void *user, motet_error *err)
+{
+    return handle(user, 0, text, strlen(text), err);
+}
+
+motet_status text_digest(const char *text, digest *sum, motet_error *err)
+{
+    return digest_of(as_one_block, text, sum, err);
 }
 
 /* ---- Writing ---- */

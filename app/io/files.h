@@ -19,6 +19,7 @@ char *path_between(const char *from, const char *to);
 bool make_parents(const char *path);
 
 motet_status file_digest(const char *path, digest *sum, motet_error *err);
+motet_status text_digest(const char *text, digest *sum, motet_error *err);
 
 /* These replace what is at `path`, in one step. */
 motet_status file_save_text(const char *path, const char *text, motet_error *err);

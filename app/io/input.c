@@ -20,15 +20,16 @@ static motet_status cannot_read(const char *path, motet_error *err)
     return REFUSE(err, "cannot read %s: %s; check the path", input_name(path), strerror(errno));
 }
 
-static motet_status read_to_end(int descriptor, const char *path, char **bytes, size_t *n_bytes, motet_error *err)
+static motet_status read_to_end(int descriptor, const char *path, size_t max_bytes, char **bytes, size_t *n_bytes,
+                                motet_error *err)
 {
     enum { BLOCK = 1 << 16 };
     for (;;) {
         *bytes = allocated(realloc(*bytes, *n_bytes + BLOCK + 1));
         (*bytes)[*n_bytes] = '\0';
-        if (*n_bytes > INPUT_MAX_BYTES)
-            return REFUSE(err, "%s is over the limit of %d MB; is it the right file?", input_name(path),
-                          INPUT_MAX_BYTES >> 20);
+        if (*n_bytes > max_bytes)
+            return REFUSE(err, "%s is over the limit of %zu MB; is it the right file?", input_name(path),
+                          max_bytes >> 20);
         if (interrupted()) return CANCELLED(err);
         ssize_t n = read(descriptor, *bytes + *n_bytes, BLOCK);
         if (n == 0) return MOTET_OK;
@@ -49,18 +50,23 @@ motet_status input_open(const char *path, int *descriptor, motet_error *err)
     return MOTET_OK;
 }
 
-motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err)
+motet_status input_read_up_to(const char *path, size_t max_bytes, char **bytes, size_t *n_bytes, motet_error *err)
 {
     *bytes = NULL, *n_bytes = 0;
     int descriptor;
     TRY(input_open(path, &descriptor, err));
-    motet_status status = read_to_end(descriptor, path, bytes, n_bytes, err);
+    motet_status status = read_to_end(descriptor, path, max_bytes, bytes, n_bytes, err);
     close(descriptor);
     if (status != MOTET_OK) {
         free(*bytes);
         *bytes = NULL;
     }
     return status;
+}
+
+motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err)
+{
+    return input_read_up_to(path, INPUT_MAX_BYTES, bytes, n_bytes, err);
 }
 
 motet_status input_read_text(const char *path, char **text, motet_error *err)
@@ -125,6 +131,20 @@ static size_t from_utf16(const char *bytes, size_t n_units, utf16_order order, c
     return length;
 }
 
+static char *to_utf8(const char *bytes, size_t n_bytes, utf16_order order, size_t *length)
+{
+    char *text = zeroed(2 * n_bytes + 1, 1);
+    if (order == NOT_UTF16) memcpy(text, bytes, n_bytes);
+    *length = order == NOT_UTF16 ? n_bytes : from_utf16(bytes, n_bytes / 2, order, text);
+    if (order != NOT_UTF16) *length += n_bytes % 2; /* Half a unit is a NUL. */
+    return text;
+}
+
+char *input_decode_unchecked(const char *bytes, size_t n_bytes, size_t *length)
+{
+    return to_utf8(bytes, n_bytes, find_utf16(bytes, n_bytes), length);
+}
+
 /* From 1; 0 if every line is sound. ISO-2022 is all ASCII, but switches alphabets by ESC $. */
 static size_t first_foreign_line(const char *text)
 {
@@ -140,10 +160,8 @@ motet_status input_decode(const char *bytes, size_t n_bytes, char **text, motet_
 {
     static const char bom[] = "\xef\xbb\xbf", remedy[] = "save it as plain text in UTF-8";
     utf16_order order = find_utf16(bytes, n_bytes);
-    char *decoded = zeroed(2 * n_bytes + sizeof bom, 1);
-    size_t length = n_bytes, line;
-    if (order == NOT_UTF16) memcpy(decoded, bytes, n_bytes);
-    else length = from_utf16(bytes, n_bytes / 2, order, decoded);
+    size_t length, line;
+    char *decoded = to_utf8(bytes, n_bytes, order, &length);
 
     motet_status status = MOTET_OK;
     if (order != NOT_UTF16 && n_bytes % 2) status = REFUSE(err, "its UTF-16 ends in mid-character; %s", remedy);
@@ -152,7 +170,7 @@ motet_status input_decode(const char *bytes, size_t n_bytes, char **text, motet_
     else if ((line = first_foreign_line(decoded)))
         status = REFUSE(err, "line %zu is not in the UTF-8 or UTF-16 encoding; %s", line, remedy);
 
-    size_t n_skipped = memcmp(decoded, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
+    size_t n_skipped = strncmp(decoded, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
     *text = status == MOTET_OK ? format_text("%s", decoded + n_skipped) : NULL;
     free(decoded);
     return status;

@@ -23,6 +23,17 @@ static motet_status load(ledger *files, const char *path, motet_error *err)
     return REFUSE(err, "%s was written by a later Motet; update this one, or choose another folder", files->folder);
 }
 
+motet_status ledger_make_folder(const char *folder, motet_error *err)
+{
+    if (access(folder, F_OK) == 0 && !is_folder(folder)) return REFUSE(err, "%s is a file; -o names a folder", folder);
+    char *path = path_join(folder, LEDGER_NAME);
+    motet_status status =
+        make_parents(path) ? output_check(path, err)
+                           : REFUSE(err, "cannot make the folder %s: %s; choose another path", folder, strerror(errno));
+    free(path);
+    return status;
+}
+
 motet_status ledger_open(ledger *files, const char *folder, const char *kind, motet_error *err)
 {
     *files = (ledger){.folder = format_text("%s", folder),
@@ -30,12 +41,9 @@ motet_status ledger_open(ledger *files, const char *folder, const char *kind, mo
                       .files = allocated(json_object()),
                       .current = allocated(json_object()),
                       .made_folder = access(folder, F_OK) != 0};
-    if (!files->made_folder && !is_folder(folder)) return REFUSE(err, "%s is a file; -o names a folder", folder);
+    TRY(ledger_make_folder(folder, err));
     char *path = path_join(folder, LEDGER_NAME);
-    motet_status status =
-        make_parents(path) ? output_check(path, err)
-                           : REFUSE(err, "cannot make the folder %s: %s; choose another path", folder, strerror(errno));
-    if (status == MOTET_OK) status = load(files, path, err);
+    motet_status status = load(files, path, err);
     free(path);
     return status;
 }

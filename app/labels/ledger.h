@@ -14,7 +14,9 @@ typedef struct {
     bool made_folder;
 } ledger;
 
-/* Makes the folder, and checks that it can be written. Close the ledger even after a failure. */
+/* Makes the folder, and checks that it can be written. */
+motet_status ledger_make_folder(const char *folder, motet_error *err);
+/* Does that too. Close the ledger even after a failure. */
 motet_status ledger_open(ledger *files, const char *folder, const char *kind, motet_error *err);
 /* Where a file goes, with its folders made if they can be. Yours. */
 char *ledger_prepare(const ledger *files, const char *name);

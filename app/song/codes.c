@@ -37,6 +37,11 @@ char *codes_path(const char *name)
     return format_text("%s", name);
 }
 
+char *codes_record_path(const char *path)
+{
+    return with_extension(path, ".json");
+}
+
 /* ---- Loading ---- */
 
 static json_t *checksum_to_json(const int32_t *values, size_t count)
@@ -114,7 +119,7 @@ static motet_status load_record(saved_codes *codes, const char *path, motet_erro
 motet_status codes_load(const char *name, saved_codes *codes, motet_error *err)
 {
     *codes = (saved_codes){.path = codes_path(name)};
-    char *record_path = with_extension(codes->path, ".json");
+    char *record_path = codes_record_path(codes->path);
     bool has_record = ends_with(name, ".json") || (ends_with(codes->path, ".npy") && access(record_path, F_OK) == 0 &&
                                                    !is_foreign(record_path, false));
     motet_status status = load_values(codes, err);
@@ -156,7 +161,7 @@ static bool is_being_written(const char *path)
 motet_status codes_writer_open(const char *path, bool replace, codes_writer **writer, motet_error *err)
 {
     codes_writer *opened = zeroed(1, sizeof *opened);
-    *opened = (codes_writer){.record_path = with_extension(path, ".json"), .replace = replace};
+    *opened = (codes_writer){.record_path = codes_record_path(path), .replace = replace};
     motet_status status = output_open(path, &opened->file, err);
     if (status == MOTET_OK) status = output_check(opened->record_path, err);
     if (status == MOTET_OK && is_being_written(path))

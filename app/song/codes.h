@@ -15,6 +15,8 @@ typedef struct {
 char *codes_stem(const char *name);
 /* The .npy file that goes with any of those names. Yours. */
 char *codes_path(const char *name);
+/* The .json file that goes with a .npy file. Yours. */
+char *codes_record_path(const char *path);
 
 /* By any of those names. Free the codes even after a failure. */
 motet_status codes_load(const char *name, saved_codes *codes, motet_error *err);
