@@ -1,0 +1,25 @@
+/* What a line asks for, checked as far as it can be without its model. docs/batch.md gives the format. */
+#pragma once
+
+#include "batch/jobs_file.h"
+
+typedef struct batch_task batch_task;
+
+typedef struct {
+    const batch_task *task;
+    const char *task_name;
+    const char *format; /* The extension of its audio or transcript, or NULL. */
+    char *model;        /* NULL if the line names none. */
+    /* All that the line says of its result, spelt one way: no id, model or null, and with the task, format and seed. */
+    json_t *values;
+    motet_params *params, *image_settings;
+    char **inputs; /* The files that it reads, in order, as they are reached from here. */
+    size_t n_inputs;
+} batch_request;
+
+/* Paths start from `folder`. Free the request even after a failure. */
+motet_status request_read(const batch_line *line, const char *folder, batch_request *request, motet_error *err);
+bool request_is_on(const batch_request *request, const char *flag);
+/* The model that the task's command would take with no -m. Yours. */
+char *request_default_model(const batch_request *request);
+void request_free(batch_request *request);
