@@ -35,12 +35,18 @@ typedef struct {
     void *user;
 } event_route;
 
+/* Whether the item is done when this stage is. */
+static bool is_last_stage(const batch_item *item, const motet_event *progress)
+{
+    const char *of_song = request_is_on(&item->request, "codes-only") ? "compose" : "render";
+    return same_text(progress->stage, of_song) || same_text(progress->unit, "characters");
+}
+
 static motet_status on_event(void *user, const motet_event *event, motet_error *err)
 {
     const event_route *route = user;
     if (event->kind == MOTET_EVENT_NOTICE) return item_warn(route->item, event->text), MOTET_OK;
-    bool is_whole_work = same_text(event->unit, "s") || same_text(event->unit, "characters");
-    if (event->kind == MOTET_EVENT_PROGRESS && is_whole_work && event->total > 0)
+    if (event->kind == MOTET_EVENT_PROGRESS && is_last_stage(route->item, event) && event->total > 0)
         route->item->share = fmax(route->item->share, fmin(event->done / event->total, 1));
     return route->handle(route->user, event, err);
 }
@@ -68,7 +74,7 @@ motet_status item_start(batch_item *item, const session *shared, motet_params *m
     write_as_flags(item);
     item->run = (session){.options = &item->options,
                           .params = item->request.params,
-                          .model_name = shared->model_name,
+                          .model_name = item->request.model,
                           .model_settings = model_settings,
                           .engine = shared->engine,
                           .model = shared->model,

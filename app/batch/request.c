@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const batch_task *const tasks[] = {&sing_task, &render_task, &transcribe_task, &say_task,
                                           &talk_task, &ask_task,    &segment_task};
@@ -203,32 +204,10 @@ static motet_status find_inputs(batch_request *request, const char *folder, mote
                                     : add_input(request, request->values, key, folder, err);
 }
 
-/* ---- The whole ---- */
+/* ---- The model ---- */
 
-static motet_status take_keys(batch_request *request, json_t *object, motet_error *err)
-{
-    const char *key;
-    json_t *value;
-    TRY(find_task(member_text(object, "task"), request, err));
-    json_object_foreach (object, key, value) TRY(take_key(request, key, value, err));
-    return MOTET_OK;
-}
-
-motet_status request_read(const batch_line *line, const char *folder, batch_request *request, motet_error *err)
-{
-    json_t *object;
-    *request = (batch_request){.values = allocated(json_object())};
-    TRY(line_parse(line, &object, err));
-    motet_status status = take_keys(request, object, err);
-    json_decref(object);
-    TRY(status);
-    TRY(choose_format(request, err));
-    TRY(set_params(request, line->id, err));
-    TRY(find_inputs(request, folder, err));
-    return check_needs(request, err);
-}
-
-char *request_default_model(const batch_request *request)
+/* What the task's command would take with no -m. */
+static char *default_model(const batch_request *request)
 {
     const char *name = request->task->command->default_model;
     saved_codes codes = {0};
@@ -240,6 +219,46 @@ char *request_default_model(const batch_request *request)
     char *model = format_text("%s", name);
     codes_free(&codes);
     return model;
+}
+
+/* A line's own is looked for beside the jobs file first. */
+static void choose_model(batch_request *request, const char *folder, const char *flag)
+{
+    if (!request->model) {
+        request->model = flag ? format_text("%s", flag) : default_model(request);
+        return;
+    }
+    char *named = request->model, *beside = path_join(folder, named);
+    bool is_beside = named[0] != '/' && !same_text(named, "mini") && access(beside, F_OK) == 0;
+    request->model = is_beside ? beside : named;
+    free(is_beside ? named : beside);
+}
+
+/* ---- The whole ---- */
+
+static motet_status take_keys(batch_request *request, json_t *object, motet_error *err)
+{
+    const char *key;
+    json_t *value;
+    TRY(find_task(member_text(object, "task"), request, err));
+    json_object_foreach (object, key, value) TRY(take_key(request, key, value, err));
+    return MOTET_OK;
+}
+
+motet_status request_read(const batch_line *line, const char *folder, const char *model, batch_request *request,
+                          motet_error *err)
+{
+    json_t *object;
+    *request = (batch_request){.values = allocated(json_object())};
+    TRY(line_parse(line, &object, err));
+    motet_status status = take_keys(request, object, err);
+    json_decref(object);
+    TRY(status);
+    TRY(choose_format(request, err));
+    TRY(set_params(request, line->id, err));
+    TRY(find_inputs(request, folder, err));
+    choose_model(request, folder, model);
+    return check_needs(request, err);
 }
 
 void request_free(batch_request *request)

@@ -9,7 +9,7 @@ typedef struct {
     const batch_task *task;
     const char *task_name;
     const char *format; /* The extension of its audio or transcript, or NULL. */
-    char *model;        /* NULL if the line names none. */
+    char *model;
     /* All that the line says of its result, spelt one way: no id, model or null, and with the task, format and seed. */
     json_t *values;
     motet_params *params, *image_settings;
@@ -17,9 +17,8 @@ typedef struct {
     size_t n_inputs;
 } batch_request;
 
-/* Paths start from `folder`. Free the request even after a failure. */
-motet_status request_read(const batch_line *line, const char *folder, batch_request *request, motet_error *err);
+/* Paths start from `folder`. `model` is -m, or NULL. Free the request even after a failure. */
+motet_status request_read(const batch_line *line, const char *folder, const char *model, batch_request *request,
+                          motet_error *err);
 bool request_is_on(const batch_request *request, const char *flag);
-/* The model that the task's command would take with no -m. Yours. */
-char *request_default_model(const batch_request *request);
 void request_free(batch_request *request);

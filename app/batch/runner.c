@@ -110,14 +110,11 @@ static motet_status add_to_group(batch *all, const batch_line *line, json_t *kno
 {
     if (line->fault) return REFUSE(err, "%s", line->fault);
     batch_request request;
-    motet_status status = request_read(line, all->jobs->folder, &request, err);
+    motet_status status = request_read(line, all->jobs->folder, session_flag(all->run, "model"), &request, err);
     if (status == MOTET_OK) {
-        const char *named = request.model ? request.model : session_flag(all->run, "model");
-        char *model = named ? format_text("%s", named) : request_default_model(&request);
-        model_group *group = group_for(all, model, known);
+        model_group *group = group_for(all, request.model, known);
         group->lines = array_with_room(group->lines, group->n_lines, sizeof *group->lines);
         group->lines[group->n_lines++] = (waiting_line){line, places_for(&request, all->n_places)};
-        free(model);
     }
     request_free(&request);
     return status;
@@ -177,7 +174,7 @@ static motet_status model_fault(const batch *all, motet_error *err)
 static motet_status take_up(batch *all, batch_item *item, json_t **saved, motet_error *err)
 {
     TRY(model_fault(all, err));
-    TRY(request_read(item->line, all->jobs->folder, &item->request, err));
+    TRY(request_read(item->line, all->jobs->folder, session_flag(all->run, "model"), &item->request, err));
     TRY(check_ability(all, item->request.task_name, err));
     TRY(store_fingerprint(&item->request, all->model_print, &item->fingerprint, err));
     if ((*saved = store_find(item->folder, &item->fingerprint))) return MOTET_OK;

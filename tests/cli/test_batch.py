@@ -185,6 +185,7 @@ def test_a_model_is_loaded_once_and_its_items_share_steps(batch, inputs):
     ]
     run = batch(lines)
     assert re.findall(r"^Model: (\S+)", run.stderr, re.MULTILINE) == [TEXT, SPEECH]
+    assert [item["model"] for item in run.items] == [line["model"] for line in lines]
     assert "Model:" not in batch(lines).stderr
 
     def effort(lines, *flags):
@@ -432,9 +433,10 @@ def test_files_as_editors_save_them(motet, encoding, ending):
 
 def test_paths_start_from_the_jobs_file_and_a_line_outranks_the_flag(motet):
     record("work/a.wav", sound(1))
-    write([speech("transcribe", 7, audio="a.wav"), ask("b", model=None)], "work/week.1.jsonl")
+    os.symlink(SPEECH, "work/ears")
+    write([speech("transcribe", 7, audio="a.wav", model="ears"), ask("b", model=None)], "work/week.1.jsonl")
     heard, asked = printed(motet(*BATCH, "work/week.1.jsonl", "-m", TEXT).raw)
-    assert (heard["model"], heard["output"]) == (SPEECH, "work/week.1-results/7/transcript.txt")
+    assert (heard["model"], heard["output"]) == ("work/ears", "work/week.1-results/7/transcript.txt")
     assert asked["model"] == TEXT
 
 
