@@ -30,11 +30,12 @@ enum { MOTET_ORIGIN_BITS = 0x4b400000 };
 typedef struct {
     float scale, bias;          /* That float times `scale`, plus `bias`, is the sum times `scale`. */
     int32_t start;              /* MOTET_ORIGIN_BITS, less what the weights' 128 will add. */
+    int32_t flipped_start;      /* MOTET_ORIGIN_BITS, less the negative values. x86/avx512.c says why. */
     int8_t values[MOTET_BLOCK]; /* Never -128. */
 } motet_byte_block;
 
-/* `total` is the sum of its values. */
-static inline void motet_describe_block(motet_byte_block *block, float peak, int32_t total)
+/* `total` is the sum of its values, and `magnitude` of their absolute values. */
+static inline void motet_describe_block(motet_byte_block *block, float peak, int32_t total, int32_t magnitude)
 {
     union {
         float value;
@@ -44,6 +45,7 @@ static inline void motet_describe_block(motet_byte_block *block, float peak, int
     block->scale = scale.value;
     block->bias = -0x1.8p23f * scale.value;
     block->start = MOTET_ORIGIN_BITS - 128 * total;
+    block->flipped_start = MOTET_ORIGIN_BITS + (magnitude - total) / 2;
 }
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "kernels/levels.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { PANEL_ROWS = 4 };
@@ -135,12 +136,13 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
     for (; n_blocks > 0; n_blocks--, y++, x += MOTET_BLOCK) {
         float peak = 0;
         for (int i = 0; i < MOTET_BLOCK; i++) peak = isfinite(x[i]) && !isnan(peak) ? fmaxf(peak, fabsf(x[i])) : NAN;
-        int32_t total = 0;
+        int32_t total = 0, magnitude = 0;
         for (int i = 0; i < MOTET_BLOCK; i++) {
             y->values[i] = (int8_t)(peak > MOTET_LEAST_PEAK ? rintf(x[i] * (127 / peak)) : 0);
             total += y->values[i];
+            magnitude += abs(y->values[i]);
         }
-        motet_describe_block(y, peak, total);
+        motet_describe_block(y, peak, total, magnitude);
     }
 }
 

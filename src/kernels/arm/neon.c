@@ -72,7 +72,7 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
         float peak = vec_largest(peaks);
         peak += 0 * peak; /* Infinity becomes NaN. */
         float factor = peak > MOTET_LEAST_PEAK ? 127 / peak : 0;
-        int32_t total = 0;
+        int32_t total = 0, magnitude = 0;
         EACH (half, 2) {
             int16x8_t whole[4];
             EACH (v, 4) whole[v] = (int16x8_t)vcvtnq_s32_f32(values[4 * half + v] * factor);
@@ -80,8 +80,9 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
                 vuzp1q_s8((int8x16_t)vuzp1q_s16(whole[0], whole[1]), (int8x16_t)vuzp1q_s16(whole[2], whole[3]));
             vst1q_s8(y->values + half * sizeof bytes, bytes);
             total += vaddlvq_s8(bytes);
+            magnitude += vaddlvq_s8(vabsq_s8(bytes));
         }
-        motet_describe_block(y, peak, total);
+        motet_describe_block(y, peak, total, magnitude);
     }
 }
 

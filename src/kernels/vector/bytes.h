@@ -51,18 +51,11 @@ static void pack_bytes(void *panel, const motet_matrix *weights, ptrdiff_t ahead
     else pack_bytes_as(MOTET_AS_Q4_0, panel, weights, ahead);
 }
 
-/* One block, for BYTE_TILE_VECTORS vectors from `first`. The whole sums fill the registers, so the scaled ones wait in
- * memory. */
-INLINE void add_block(motet_storage storage, vec sums[][ROW_VECTORS], int first, const char *const *panels,
-                      const motet_byte_block *const *x, size_t b, int n_rows)
+typedef ivec whole_sums[MOTET_TILE_ROWS][BYTE_TILE_VECTORS];
+
+INLINE void add_words(motet_storage storage, whole_sums whole, const char *const *w, const motet_byte_block *const *x,
+                      int n_rows)
 {
-    const char *w[BYTE_TILE_VECTORS];
-    ivec whole[MOTET_TILE_ROWS][BYTE_TILE_VECTORS];
-    EACH (v, BYTE_TILE_VECTORS)
-        w[v] = panels[(first + v) / PANEL_VECTORS] + motet_words_at(storage, b) +
-               (first + v) % PANEL_VECTORS * sizeof(vec);
-    EACH (r, n_rows)
-        EACH (v, BYTE_TILE_VECTORS) whole[r][v] = block_start(storage, x[r]);
     EACH (i, BLOCK_WORDS) {
         ivec words[BYTE_TILE_VECTORS];
         EACH (v, BYTE_TILE_VECTORS) {
@@ -78,6 +71,52 @@ INLINE void add_block(motet_storage storage, vec sums[][ROW_VECTORS], int first,
             }
         }
     }
+}
+
+#ifdef FLIPS_WEIGHTS
+#define is_flipped(storage) ((storage) == MOTET_AS_Q8_0)
+
+/* Q8_0 as x86/avx512.c multiplies it. Unrolled, it would not fit the cache of decoded instructions. It does its own
+ * prefetching, a little with each word. */
+INLINE void add_flipped_words(whole_sums whole, const char *const *w, const motet_byte_block *const *x,
+                              const motet_byte_tile *t, size_t b, int n_rows)
+{
+    flipped_block flipped[MOTET_TILE_ROWS];
+    EACH (r, n_rows) flip_block(&flipped[r], x[r]);
+    ptrdiff_t due = b * t->ahead_bytes, step = t->ahead_bytes / BLOCK_WORDS;
+#pragma GCC unroll 1
+    for (size_t i = 0; i < BLOCK_WORDS; i++, due += step) {
+        ivec words[BYTE_TILE_VECTORS];
+        EACH (v, BYTE_TILE_VECTORS) words[v] = weight_words(MOTET_AS_Q8_0, w[v] + i * MOTET_WORDS_BYTES, false);
+        EACH (p, MOTET_TILE_PANELS) prefetch(t->panels[p].ahead, due);
+        EACH (r, n_rows) {
+            ivec four = all_fours(flipped[r].magnitudes + 4 * i), flips = all_fours(flipped[r].flips + 4 * i);
+            EACH (v, BYTE_TILE_VECTORS) {
+                whole[r][v] = add_products(MOTET_AS_Q8_0, whole[r][v], words[v] ^ flips, four);
+                OPAQUE(whole[r][v]);
+            }
+        }
+    }
+}
+#else
+#define is_flipped(storage) false
+#define add_flipped_words(...) ((void)t)
+#endif
+
+/* One block, for BYTE_TILE_VECTORS vectors from `first`. The whole sums fill the registers, so the scaled ones wait in
+ * memory. */
+INLINE void add_block(motet_storage storage, vec sums[][ROW_VECTORS], int first, const char *const *panels,
+                      const motet_byte_block *const *x, const motet_byte_tile *t, size_t b, int n_rows)
+{
+    const char *w[BYTE_TILE_VECTORS];
+    whole_sums whole;
+    EACH (v, BYTE_TILE_VECTORS)
+        w[v] = panels[(first + v) / PANEL_VECTORS] + motet_words_at(storage, b) +
+               (first + v) % PANEL_VECTORS * sizeof(vec);
+    EACH (r, n_rows)
+        EACH (v, BYTE_TILE_VECTORS) whole[r][v] = block_start(storage, x[r]);
+    if (is_flipped(storage)) add_flipped_words(whole, w, x, t, b, n_rows);
+    else add_words(storage, whole, w, x, n_rows);
     EACH (v, BYTE_TILE_VECTORS) {
         const uint16_t *at = (const void *)(panels[(first + v) / PANEL_VECTORS] + motet_scales_at(storage, b));
         vec scales = weight_scales(storage, at + (first + v) % PANEL_VECTORS * LANES);
@@ -93,10 +132,10 @@ INLINE void add_blocks(motet_storage storage, vec sums[][ROW_VECTORS], const mot
     EACH (r, n_rows) x[r] = t->x + r * t->x_stride;
     ptrdiff_t next_rows = (ptrdiff_t)(n_rows * t->x_stride * sizeof *t->x), fetched = 0, due = 0;
     for (size_t b = 0; b < (size_t)t->n_blocks; b++) {
-        for (due += t->ahead_bytes; fetched < due; fetched += MOTET_LINE_BYTES)
+        for (due += t->ahead_bytes; fetched < due && !is_flipped(storage); fetched += MOTET_LINE_BYTES)
             EACH (p, MOTET_TILE_PANELS) prefetch(t->panels[p].ahead, fetched);
         for (int first = 0; first < ROW_VECTORS; first += BYTE_TILE_VECTORS)
-            add_block(storage, sums, first, panels, x, b, n_rows);
+            add_block(storage, sums, first, panels, x, t, b, n_rows);
         EACH (r, n_rows) {
             if (n_rows == MOTET_TILE_ROWS) prefetch(x[r], next_rows);
             x[r]++;

@@ -66,10 +66,18 @@ INLINE vec scaled(motet_storage storage, ivec sums, const motet_byte_block *x)
 #include "kernels/vector/bytes.h"
 #include "kernels/vector/rows.h"
 
+/* Without sign. */
+INLINE int32_t sum_of_bytes(ivec bytes)
+{
+    ivec quarters = _mm256_sad_epu8(bytes, _mm256_setzero_si256());
+    __m128i halves = _mm256_castsi256_si128(quarters) + _mm256_extracti128_si256(quarters, 1);
+    return _mm_cvtsi128_si32(halves + _mm_unpackhi_epi64(halves, halves));
+}
+
 static void quantise(motet_byte_block *y, const float *x, int n_blocks)
 {
     for (; n_blocks > 0; n_blocks--, y++, x += MOTET_BLOCK) {
-        vec values[4], peaks = vec_all(0), poison = vec_all(0), total = vec_all(0);
+        vec values[4], peaks = vec_all(0), poison = vec_all(0);
         EACH (v, 4) {
             values[v] = vec_load(x + v * LANES, LANES);
             peaks = vec_max(peaks, _mm256_andnot_ps(vec_all(-0.0f), values[v]));
@@ -77,14 +85,12 @@ static void quantise(motet_byte_block *y, const float *x, int n_blocks)
         }
         float peak = vec_largest(peaks) + vec_sum(poison), factor = peak > MOTET_LEAST_PEAK ? 127 / peak : 0;
         ivec whole[4];
-        EACH (v, 4) {
-            whole[v] = _mm256_cvtps_epi32(values[v] * factor);
-            total += _mm256_cvtepi32_ps(whole[v]);
-        }
+        EACH (v, 4) whole[v] = _mm256_cvtps_epi32(values[v] * factor);
         ivec bytes = _mm256_packs_epi16(_mm256_packs_epi32(whole[0], whole[1]), _mm256_packs_epi32(whole[2], whole[3]));
         bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
         _mm256_storeu_si256((__m256i_u *)y->values, bytes);
-        motet_describe_block(y, peak, factor > 0 ? (int32_t)vec_sum(total) : 0);
+        int32_t total = sum_of_bytes(bytes ^ _mm256_set1_epi8(-128)) - 128 * MOTET_BLOCK;
+        motet_describe_block(y, peak, total, sum_of_bytes(_mm256_abs_epi8(bytes)));
     }
 }
 

@@ -4,12 +4,13 @@
 #include "kernels/vector/template.h"
 
 #include <immintrin.h>
+#include <string.h>
 
 typedef __m512 vec;
 typedef __m512i ivec;
 
 /* The shapes of the register tiles are what 32 registers hold. */
-enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 4, DOT_ROWS = 4, SPIN_SUMS = 16 };
+enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_VECTORS = 4, DOT_ROWS = 6, SPIN_SUMS = 16 };
 
 INLINE vec vec_all(float value)
 {
@@ -107,4 +108,22 @@ INLINE void vec_transpose(vec v[LANES])
         v[i + 8] = _mm512_shuffle_f32x4(even_low, even_high, 0xdd);
         v[i + 12] = _mm512_shuffle_f32x4(odd_low, odd_high, 0xdd);
     }
+}
+
+/* ---- What vector/bytes.h needs, with VNNI or without; see avx2.c ---- */
+
+INLINE vec load_quarters(const char **rows, size_t at)
+{
+    ivec all = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)(rows[0] + at)));
+    EACH (i, 3)
+        all =
+            _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i, _mm_loadu_si128((const __m128i_u *)(rows[4 + 4 * i] + at)));
+    return (vec)all;
+}
+
+INLINE ivec all_fours(const int8_t *values)
+{
+    int32_t four;
+    memcpy(&four, values, sizeof four);
+    return _mm512_set1_epi32(four);
 }

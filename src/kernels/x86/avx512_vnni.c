@@ -3,17 +3,6 @@
  * times over. */
 #include "kernels/x86/avx512.h"
 
-#include <string.h>
-
-INLINE vec load_quarters(const char **rows, size_t at)
-{
-    ivec all = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i_u *)(rows[0] + at)));
-    EACH (i, 3)
-        all =
-            _mm512_mask_broadcast_i32x4(all, 0xf0 << 4 * i, _mm_loadu_si128((const __m128i_u *)(rows[4 + 4 * i] + at)));
-    return (vec)all;
-}
-
 INLINE ivec weight_words(motet_storage storage, const char *at, bool is_high)
 {
     ivec words = _mm512_loadu_si512(at);
@@ -31,13 +20,6 @@ INLINE ivec block_start(motet_storage storage, const motet_byte_block *x)
 {
     (void)storage;
     return _mm512_set1_epi32(x->start);
-}
-
-INLINE ivec all_fours(const int8_t *values)
-{
-    int32_t four;
-    memcpy(&four, values, sizeof four);
-    return _mm512_set1_epi32(four);
 }
 
 INLINE ivec add_unsigned_products(ivec sums, ivec without_sign, ivec with_sign)
