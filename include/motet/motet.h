@@ -258,7 +258,8 @@ MOTET_API void motet_tokenizer_close(motet_tokenizer *tokenizer);
 
 /* Times stages on random weights at the published shapes. `params` are for "bench". *json is yours: "limits" has
  * "read_gb_s", "fp32_gflop_s" and "int8_gop_s" (null off the CPU); "results" has, by name, "seconds", "peak_mb",
- * "work_mb", "rate", "rate_unit", "share" and "bound" (the limit that the share is of). */
+ * "work_mb", "rate", "rate_unit", "share", "bound" (the limit that the share is of) and "arithmetic_share" (the
+ * share if reading took no time). */
 MOTET_API motet_status motet_bench(motet_engine *engine, const motet_params *params, char **json, motet_error *err);
 
 #ifdef __cplusplus

@@ -46,29 +46,36 @@ static motet_status choose_cases(const char *names, measurement *list, size_t *c
 }
 
 /* One slice, or else all that are left. */
-static motet_status run(motet_job *job, const motet_bench_case *what, bool to_the_end, motet_error *err)
+static motet_status run(motet_job *const *jobs, const motet_bench_case *what, bool to_the_end, motet_error *err)
 {
-    int reached = what->milestone ? what->milestone(job) : 0;
+    int reached = what->milestone ? what->milestone(*jobs) : 0, n_running = 1 + what->n_more_jobs;
     do {
-        motet_engine_step(job->model->engine, err);
-        for (const motet_event *event; (event = motet_job_next(job));)
-            if (event->kind == MOTET_EVENT_DONE)
-                return MOTET_FAIL(err, event->status || to_the_end ? event->status : MOTET_FAILED, "%s", event->text);
-    } while (to_the_end || (what->milestone && what->milestone(job) == reached));
+        motet_engine_step((*jobs)->model->engine, err);
+        for (int i = 0; i <= what->n_more_jobs; i++)
+            for (const motet_event *event; (event = motet_job_next(jobs[i]));) {
+                if (event->kind != MOTET_EVENT_DONE) continue;
+                if (event->status || !to_the_end)
+                    return MOTET_FAIL(err, event->status ? event->status : MOTET_FAILED, "%s", event->text);
+                n_running--;
+            }
+    } while (to_the_end ? n_running > 0 : what->milestone && what->milestone(*jobs) == reached);
     return MOTET_OK;
 }
 
 /* A whole job is made anew for each timing. */
 static motet_status time_once(motet_model *model, const motet_params *params, const motet_bench_case *what,
-                              motet_job **job, double *seconds, motet_error *err)
+                              motet_job **jobs, double *seconds, motet_error *err)
 {
-    if (what->job_units || !*job) {
-        motet_job_free(*job);
-        MOTET_TRY(motet_job_new(model, what->task, params, NULL, what, job, err));
-        for (int i = 0; i < what->n_setup_slices; i++) MOTET_TRY(run(*job, what, false, err));
+    if (what->job_units || !*jobs) {
+        for (int i = 0; i <= what->n_more_jobs; i++) {
+            motet_job_free(jobs[i]);
+            MOTET_TRY(motet_job_new(model, what->task, params, NULL, what, &jobs[i], err));
+            jobs[i]->seed = (*jobs)->seed + i;
+        }
+        for (int i = 0; i < what->n_setup_slices; i++) MOTET_TRY(run(jobs, what, false, err));
     }
     double start = motet_os_seconds();
-    MOTET_TRY(run(*job, what, what->job_units && !what->milestone, err));
+    MOTET_TRY(run(jobs, what, what->job_units && !what->milestone, err));
     *seconds = motet_os_seconds() - start;
     return MOTET_OK;
 }
@@ -78,7 +85,7 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static motet_status time_job(motet_model *model, const motet_params *params, motet_job **job, int n_repeats,
+static motet_status time_job(motet_model *model, const motet_params *params, motet_job **jobs, int n_repeats,
                              measurement *m, motet_error *err)
 {
     motet_engine *engine = model->engine;
@@ -87,14 +94,14 @@ static motet_status time_job(motet_model *model, const motet_params *params, mot
     for (double done = 0; done < 1;) {
         if (engine->report && !engine->report(engine->user, m->what->name, done, 1))
             return MOTET_FAIL(err, MOTET_CANCELLED, "cancelled");
-        MOTET_TRY(time_once(model, params, m->what, job, &timings[count], err));
+        MOTET_TRY(time_once(model, params, m->what, jobs, &timings[count], err));
         total += timings[count++];
         done = n_repeats ? (double)count / n_repeats : fmax(total / USUAL_SECONDS, (double)count / USUAL_TIMINGS);
     }
     if (engine->report) engine->report(engine->user, m->what->name, 1, 1);
     qsort(timings, count, sizeof *timings, compare_doubles);
     m->seconds = (timings[(count - 1) / 2] + timings[count / 2]) / 2;
-    m->work = m->what->count(*job);
+    m->work = m->what->count(*jobs);
     if (m->what->is_against_fp32)
         m->work = (motet_work){.n_float_ops = m->work.n_float_ops + m->work.n_int8_ops, .amount = m->work.amount};
     m->work_bytes = motet_engine_memory(engine, "work");
@@ -106,7 +113,7 @@ static motet_status measure(motet_engine *engine, const motet_params *params, me
     const char *weights = motet_params_get(params, "weights"), *codec = motet_params_get(params, "codec-weights");
     motet_params *settings = NULL, *defaults = NULL;
     motet_model *model = NULL;
-    motet_job *job = NULL;
+    motet_job *jobs[MOTET_BENCH_JOBS] = {0};
     motet_progress_fn report = engine->report;
     motet_os_reset_peak();
     motet_status status = motet_params_new("model", &settings, err);
@@ -117,9 +124,9 @@ static motet_status measure(motet_engine *engine, const motet_params *params, me
     engine->report = report;
     if (status == MOTET_OK) status = motet_params_new(m->what->task->name, &defaults, err);
     if (status == MOTET_OK)
-        status = time_job(model, defaults, &job, (int)motet_param_number(params, "repeats"), m, err);
+        status = time_job(model, defaults, jobs, (int)motet_param_number(params, "repeats"), m, err);
     m->peak_bytes = motet_os_peak_bytes();
-    motet_job_free(job);
+    for (int i = 0; i < MOTET_BENCH_JOBS; i++) motet_job_free(jobs[i]);
     motet_model_close(model);
     motet_params_free(defaults);
     motet_params_free(settings);
@@ -141,17 +148,19 @@ static motet_status probe(motet_engine *engine, motet_limits *best, motet_error 
 
 static json_t *result_json(const measurement *m, const motet_limits *limits)
 {
-    json_t *share = NULL;
+    json_t *share = NULL, *arithmetic_share = NULL;
     const char *bound = NULL;
     if (limits->instructions) {
         double reading = m->work.n_bytes / limits->read_bytes_s, floats = m->work.n_float_ops / limits->fp32_flop_s;
         double integers = m->work.n_int8_ops / limits->int8_op_s;
         share = json_real(fmax(reading, floats + integers) / m->seconds);
+        arithmetic_share = json_real((floats + integers) / m->seconds);
         bound = reading > floats + integers ? "read" : integers > floats ? "int8" : "fp32";
     }
-    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o?, s:s?}", "seconds", m->seconds / MOTET_MAX(m->what->job_units, 1),
-                     "peak_mb", 1e-6 * (double)m->peak_bytes, "work_mb", 1e-6 * (double)m->work_bytes, "rate",
-                     m->work.amount / m->seconds, "rate_unit", m->what->rate_unit, "share", share, "bound", bound);
+    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o?, s:s?, s:o?}", "seconds",
+                     m->seconds / MOTET_MAX(m->what->job_units, 1), "peak_mb", 1e-6 * (double)m->peak_bytes, "work_mb",
+                     1e-6 * (double)m->work_bytes, "rate", m->work.amount / m->seconds, "rate_unit", m->what->rate_unit,
+                     "share", share, "bound", bound, "arithmetic_share", arithmetic_share);
 }
 
 static char *report_json(const measurement *list, size_t count, const motet_limits *limits)

@@ -9,7 +9,7 @@ typedef struct {
     double amount;                  /* In the case's unit. */
 } motet_work;
 
-enum { MOTET_BOTH_STAGES = -1 };
+enum { MOTET_BOTH_STAGES = -1, MOTET_BENCH_JOBS = 8 };
 
 struct motet_bench_case {
     const char *name, *rate_unit;
@@ -23,6 +23,7 @@ struct motet_bench_case {
     bool is_against_fp32; /* Even its 8-bit products, so that types compare. Its share may then pass 1. */
     const char *config;   /* In place of the family's first published one, if it is set. */
     int (*milestone)(const motet_job *job); /* If it is set, all up to its next change counts as one slice. */
+    int n_more_jobs; /* Whole jobs like the first but for their seeds, which run beside it. `count` is of them all. */
 };
 
 /* A tokenizer.json by which a prompt has a token for each a, e and space: about as many as a real one gives. */

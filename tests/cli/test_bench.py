@@ -12,6 +12,9 @@ def test_a_result_agrees_with_its_limits_and_the_published_size(motet):
     # Qwen3-1.7B is 1.83 GB at Q8_0, and a step reads all of it.
     assert result["bound"] == "read"
     assert result["share"] * result["seconds"] * report["limits"]["read_gb_s"] == pytest.approx(1.83, rel=0.01)
+    # A multiply and an add for each of its 1.72 billion weights; attention's are a hundredth as many.
+    least_seconds = 2 * 1.72 / report["limits"]["int8_gop_s"]
+    assert least_seconds * 0.99 < result["arithmetic_share"] * result["seconds"] < least_seconds * 1.2
     assert result["peak_mb"] > 1830
 
 
