@@ -6,6 +6,7 @@
 typedef struct {
     const motet_kernels *kernels;
     int n_taps, dilation;
+    motet_method method;
     atomic_int n_parts_taken;
 } settings;
 
@@ -45,6 +46,7 @@ static motet_gemm product_of(const tensor *y, const settings *s)
         .gain = motet_data_of(src[GAIN]),
         .residual = motet_data_of(src[RESIDUAL]),
         .y = y->data,
+        .method = s->method,
     };
 }
 
@@ -77,7 +79,7 @@ tensor *motet_custom_conv(motet_graph *g, const motet_conv *conv, tensor *histor
         [GAIN] = conv->gain,
         [RESIDUAL] = residual ? motet_contiguous(g, residual) : NULL,
     };
-    settings s = {.kernels = g->kernels, .n_taps = conv->n_taps, .dilation = conv->dilation};
+    settings s = {.kernels = g->kernels, .n_taps = conv->n_taps, .dilation = conv->dilation, .method = g->method};
     int64_t ne[] = {weight->ne[1], x->ne[1], x->ne[2], x->ne[3]};
     tensor *y = motet_custom_node(g, compute_product, &s, sizeof s, ne, sources, N_PRODUCT_SOURCES);
     motet_gemm shapes = product_of(y, &s);

@@ -100,6 +100,27 @@ tensor *motet_custom_quantised(motet_graph *g, tensor *x)
     return g->prepared.result = make(g, d);
 }
 
+/* ---- Gates ---- */
+
+static void compute_gated_heads(tensor *node, int thread, int n_threads, void *user)
+{
+    (void)user;
+    const float *x = node->src[0]->data, *logits = node->src[1]->data;
+    float *y = node->data;
+    int64_t head_dim = node->ne[0] / node->src[1]->ne[0];
+    motet_span heads = motet_span_of(ggml_nelements(node->src[1]), thread, n_threads);
+    for (int64_t head = heads.first; head < heads.end; head++) {
+        float gate = 1 / (1 + expf(-logits[head]));
+        for (int64_t i = head * head_dim; i < (head + 1) * head_dim; i++) y[i] = x[i] * gate;
+    }
+}
+
+tensor *motet_custom_gate_heads(motet_graph *g, tensor *x, tensor *logits)
+{
+    tensor *sources[] = {motet_contiguous(g, x), motet_contiguous(g, logits)};
+    return motet_custom_node(g, compute_gated_heads, &(steps){0}, sizeof(steps), x->ne, sources, 2);
+}
+
 /* ---- RoPE ---- */
 
 /* The sources are each axis's positions and factors. */

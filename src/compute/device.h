@@ -8,7 +8,7 @@
 typedef struct motet_graph motet_graph;
 typedef struct motet_kernels motet_kernels;
 
-enum { MOTET_KEPT_GRAPHS = 64 };
+enum { MOTET_KEPT_GRAPHS = 128 }; /* Eight speech jobs may ask each of twelve heads for one to eight rows. */
 
 typedef struct {
     ggml_backend_t backend;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compute/device.h"
+#include "kernels/kernels.h"
 
 #include <ggml.h>
 
@@ -20,6 +21,7 @@ struct motet_graph {
     motet_device *device;
     const motet_kernels *kernels; /* The device's. */
     bool exact;                   /* Float32 throughout: avoid the ops that round their inputs to 16 bits. */
+    motet_method method;          /* For its products; the builder may set it first. */
     void *ports;                  /* The builder's own struct, naming its inputs and outputs. */
     struct {
         tensor *source, *result;

@@ -31,6 +31,14 @@ tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x)
     return is_batched ? ggml_reshape_4d(g->ctx, y, y->ne[0], x->ne[1], x->ne[2], x->ne[3]) : y;
 }
 
+motet_method motet_op_method(const motet_device *device, const motet_linear *linears, size_t count, size_t n_rows)
+{
+    for (size_t i = 0; device->kernels && i < count; i++)
+        if (linears[i].weight && !ggml_is_quantized(linears[i].weight->type))
+            return n_rows <= (size_t)device->kernels->floats.few_rows ? MOTET_AS_FOR_FEW : MOTET_AS_FOR_MANY;
+    return MOTET_BY_COUNT;
+}
+
 tensor *motet_op_norm(motet_graph *g, motet_norm_kind kind, float epsilon, const motet_norm *norm, tensor *x)
 {
     if (g->kernels) return motet_custom_norm(g, kind, epsilon, norm, x);
@@ -96,6 +104,15 @@ tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, t
     }
     if (conv->gain) y = ggml_mul(g->ctx, y, conv->gain);
     return residual ? ggml_add(g->ctx, y, residual) : y;
+}
+
+tensor *motet_op_gate_heads(motet_graph *g, tensor *x, tensor *logits)
+{
+    if (g->kernels) return motet_custom_gate_heads(g, x, logits);
+    const int64_t *ne = logits->ne;
+    tensor *gates = ggml_reshape_4d(g->ctx, ggml_sigmoid(g->ctx, logits), 1, ne[0], ne[1], ne[2]);
+    tensor *heads = ggml_reshape_4d(g->ctx, x, x->ne[0] / ne[0], ne[0], ne[1], ne[2]);
+    return ggml_reshape(g->ctx, ggml_mul(g->ctx, heads, gates), x);
 }
 
 tensor *motet_op_weigh_cells(motet_graph *g, tensor *plane, tensor *cells, tensor *weights, tensor *gate)

@@ -28,6 +28,8 @@ static inline void motet_mark_packed(tensor *weight)
 
 /* x: [in, ...] -> [out, ...] */
 tensor *motet_op_linear(motet_graph *g, const motet_linear *linear, tensor *x);
+/* How our kernels would multiply so many rows by these maps; MOTET_BY_COUNT if there is only one way. */
+motet_method motet_op_method(const motet_device *device, const motet_linear *linears, size_t count, size_t n_rows);
 
 typedef struct {
     tensor *gain, *bias; /* [width]; either may be NULL */
@@ -71,6 +73,8 @@ typedef struct {
  * centred on zeros, and n_taps is odd. */
 tensor *motet_op_conv(motet_graph *g, const motet_conv *conv, tensor *history, tensor *x, tensor *residual);
 
+/* Each head of x times the sigmoid of its logit. x: [head_dim * heads, T, B]; logits: [heads, T, B] */
+tensor *motet_op_gate_heads(motet_graph *g, tensor *x, tensor *logits);
 /* For each row and channel, gate times the weighted sum of some cells.
  * plane: [width, n_cells]; cells: I32 [n_taps * n_rows]; weights: [n_taps, width]; gate: [width, n_rows], with any gaps
  */

@@ -11,6 +11,7 @@ tensor *motet_custom_norm(motet_graph *g, motet_norm_kind kind, float epsilon, c
 /* activation(x) * factor, which may be NULL. */
 tensor *motet_custom_activate(motet_graph *g, motet_activation activation, tensor *x, tensor *factor);
 tensor *motet_custom_rope(motet_graph *g, const motet_rope *rope, const motet_axis axes[2], tensor *x);
+tensor *motet_custom_gate_heads(motet_graph *g, tensor *x, tensor *logits);
 tensor *motet_custom_weigh_cells(motet_graph *g, tensor *plane, tensor *cells, tensor *weights, tensor *gate);
 /* k, v: [head_dim, keys or cells, kv_heads, B]. Without `visibility`, every key is seen. */
 tensor *motet_custom_attend(motet_graph *g, tensor *q, tensor *k, tensor *v, const motet_visibility *visibility);

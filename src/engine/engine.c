@@ -117,35 +117,46 @@ static void admit(motet_engine *engine)
 
 static void advance(motet_job *job)
 {
+    const motet_request *request = &job->request;
+    job->request = (motet_request){0};
     motet_status status = job->task->advance(job, &job->error);
     if (job->is_short_of_memory) status = MOTET_OUT_OF_MEMORY(&job->error);
     if (status != MOTET_OK) motet_job_end(job, status == MOTET_DONE ? MOTET_OK : status);
-    job->is_in_slice = job->request.n_rows > 0;
+    job->is_in_slice = request->stack || request->head;
+    if (request->n_rows)
+        job->method = request->stack ? motet_stack_method(request->stack, request->n_rows)
+                                     : motet_head_method(request->head, request->n_rows);
 }
 
-static bool asks_the_same(const motet_job *job, const motet_request *request)
+static bool asks_the_same(const motet_job *job, const motet_request *request, motet_method method)
 {
-    return job->request.n_rows && job->request.stack == request->stack && job->request.head == request->head;
+    return job->request.n_rows && job->request.stack == request->stack && job->request.head == request->head &&
+           job->method == method;
 }
 
-/* One pass for `first` and every later job that asks for the same. */
+/* One pass for `first` and the later jobs that ask for the same. So that each gets the bits that it would alone, they
+ * must want one method, and the pass must not grow so long that it is cut in the middle of a job's rows. */
 static void serve(motet_engine *engine, motet_job *first)
 {
     const motet_request request = first->request;
+    const motet_method method = first->method;
+    const motet_job *end = first;
     motet_error error;
     motet_status status = MOTET_OK;
     engine->rows.count = 0;
-    for (const motet_job *job = first; job && status == MOTET_OK; job = job->next) {
-        if (!asks_the_same(job, &request)) continue;
-        if (!MOTET_RESERVE(engine->rows, job->request.n_rows)) status = MOTET_OUT_OF_MEMORY(&error);
-        for (size_t i = 0; status == MOTET_OK && i < job->request.n_rows; i++)
-            engine->rows.items[engine->rows.count++] = job->request.rows[i];
+    for (; end && status == MOTET_OK; end = end->next) {
+        if (!asks_the_same(end, &request, method)) continue;
+        if (end != first && engine->rows.count + end->request.n_rows > MOTET_PASS_ROWS) break;
+        if (!MOTET_RESERVE(engine->rows, end->request.n_rows)) status = MOTET_OUT_OF_MEMORY(&error);
+        for (size_t i = 0; status == MOTET_OK && i < end->request.n_rows; i++)
+            engine->rows.items[engine->rows.count++] = end->request.rows[i];
     }
     if (status == MOTET_OK)
-        status = request.stack ? motet_pass(request.stack, engine->rows.items, engine->rows.count, &error)
-                               : motet_head_run(request.head, engine->rows.items, engine->rows.count, &error);
-    for (motet_job *job = first; job; job = job->next) {
-        if (!asks_the_same(job, &request)) continue;
+        status = request.stack
+                     ? motet_pass_by(method, request.stack, engine->rows.items, engine->rows.count, &error)
+                     : motet_head_run_by(method, request.head, engine->rows.items, engine->rows.count, &error);
+    for (motet_job *job = first; job != end; job = job->next) {
+        if (!asks_the_same(job, &request, method)) continue;
         job->request = (motet_request){0};
         if (status == MOTET_OK) continue;
         job->error = error;

@@ -27,7 +27,8 @@ typedef struct {
     void (*stop)(motet_job *job);
 } motet_task;
 
-/* Rows for a stack or else a head. They stay the job's, and must last until `advance` is called again. */
+/* Rows for a stack or else a head. They stay the job's, and must last until `advance` is called again. With no rows,
+ * the job sits that pass out and stays in step with the others. */
 typedef struct {
     motet_stack *stack;
     const motet_head *head;
@@ -57,6 +58,7 @@ struct motet_job {
 
     /* The rest is the engine's. */
     motet_job *next;
+    motet_method method; /* For its request. */
     enum { MOTET_JOB_WAITING, MOTET_JOB_RUNNING, MOTET_JOB_ENDED, MOTET_JOB_READ } phase;
     atomic_bool is_cancelled;
     bool is_in_slice, is_blocked, is_idle, is_held;

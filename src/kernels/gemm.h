@@ -13,6 +13,7 @@ typedef struct {
     int n_rows, n_batches, n_taps, dilation, lead;
     const float *bias, *slope, *gain, *residual; /* Each may be NULL. */
     float *y;
+    motet_method method;
 } motet_gemm;
 
 int motet_gemm_count_units(const motet_kernels *k, const motet_gemm *p);

@@ -13,21 +13,22 @@ static const float ZEROS[1024]; /* As deep as any block. */
 
 static bool has_few_rows(const motet_float_products *m, const motet_gemm *p)
 {
-    return p->n_taps == 1 && p->n_rows * p->n_batches <= m->few_rows;
+    if (p->n_taps > 1) return false;
+    return p->method == MOTET_BY_COUNT ? p->n_rows * p->n_batches <= m->few_rows : p->method == MOTET_AS_FOR_FEW;
 }
 
-static void run_few_rows(const motet_float_products *m, const motet_gemm *p, motet_span outputs)
+static void run_few_rows(const motet_float_products *m, const motet_gemm *p, motet_span outputs, motet_span rows)
 {
     motet_dots dots = {
         .weights = motet_matrix_part(&p->weights, outputs.first, outputs.end - outputs.first, 0, p->weights.width),
-        .n_rows = p->n_rows * p->n_batches,
+        .n_rows = rows.end - rows.first,
         .ahead = (ptrdiff_t)p->weights.row_bytes,
-        .y = p->y + outputs.first,
+        .y = p->y + (size_t)rows.first * p->weights.n_rows + outputs.first,
         .y_stride = p->weights.n_rows,
     };
-    for (int r = 0; r < dots.n_rows; r++) dots.x[r] = (const float *)p->x + (size_t)r * p->weights.width;
+    for (int r = 0; r < dots.n_rows; r++) dots.x[r] = (const float *)p->x + (size_t)(rows.first + r) * p->weights.width;
     m->dots(&dots);
-    for (int r = 0; r < dots.n_rows && (p->bias || p->slope || p->gain || p->residual); r++)
+    for (int r = rows.first; r < rows.end && (p->bias || p->slope || p->gain || p->residual); r++)
         for (int i = outputs.first; i < outputs.end; i++) {
             size_t at = r * dots.y_stride + i;
             float sum = p->y[at] + (p->bias ? p->bias[i] : 0);
@@ -121,7 +122,8 @@ static void run_block(const motet_float_products *m, const motet_gemm *p, const 
 void motet_float_gemm_run(const motet_float_products *m, const motet_gemm *p, void *scratch, motet_gemm_share share)
 {
     if (has_few_rows(m, p)) {
-        run_few_rows(m, p, share.outputs);
+        for (int row = share.rows.first; row < share.rows.end; row += MOTET_DOT_ROWS)
+            run_few_rows(m, p, share.outputs, motet_span_from(row, MOTET_DOT_ROWS, share.rows.end));
         return;
     }
     int n_in = p->weights.width / p->n_taps;

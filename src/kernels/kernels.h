@@ -104,7 +104,11 @@ void motet_unpack_row(void *row, const void *panel, int lane, motet_storage stor
 
 /* ---- Calls ---- */
 
-enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_TILE_PANELS = 4, MOTET_DOT_ROWS = 16 };
+enum { MOTET_TILE_ROWS = 6, MOTET_TILE_TAPS = 8, MOTET_TILE_PANELS = 4, MOTET_DOT_ROWS = 48 };
+
+/* Float weights are multiplied in one of two ways, which round differently. Each gives a row the same bits whatever the
+ * other rows are. */
+typedef enum { MOTET_BY_COUNT, MOTET_AS_FOR_FEW, MOTET_AS_FOR_MANY } motet_method;
 
 /* Where a tile's sums go: y = gain * PReLU(start + sums) + residual. */
 typedef struct {

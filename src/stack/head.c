@@ -17,13 +17,15 @@ static void build(motet_graph *g, const motet_head *head, int32_t n_rows)
     ports->outputs = motet_graph_output(g, x);
 }
 
-static motet_status run_block(const motet_head *head, const motet_row *rows, int32_t n_rows, motet_error *err)
+static motet_status run_block(motet_method method, const motet_head *head, const motet_row *rows, int32_t n_rows,
+                              motet_error *err)
 {
     motet_device *device = head->stage->device;
-    motet_graph_key key = {.owner = head, .shape = {n_rows}};
+    motet_graph_key key = {.owner = head, .shape = {n_rows, method}};
     motet_graph *g = motet_graph_find(device, &key);
     if (!g) {
         MOTET_TRY(motet_graph_new(device, 96, sizeof(head_ports), head->stage->exact, &g, err));
+        g->method = method;
         build(g, head, n_rows);
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
@@ -37,11 +39,22 @@ static motet_status run_block(const motet_head *head, const motet_row *rows, int
     return MOTET_OK;
 }
 
-motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_t n_rows, motet_error *err)
+motet_method motet_head_method(const motet_head *head, size_t n_rows)
+{
+    return motet_op_method(head->stage->device, (motet_linear[]){head->linear, head->second}, 2, n_rows);
+}
+
+motet_status motet_head_run_by(motet_method method, const motet_head *head, const motet_row *rows, size_t n_rows,
+                               motet_error *err)
 {
     for (size_t done = 0; done < n_rows; done += HEAD_ROWS)
-        MOTET_TRY(run_block(head, rows + done, (int32_t)MOTET_MIN(n_rows - done, HEAD_ROWS), err));
+        MOTET_TRY(run_block(method, head, rows + done, (int32_t)MOTET_MIN(n_rows - done, HEAD_ROWS), err));
     return MOTET_OK;
+}
+
+motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_t n_rows, motet_error *err)
+{
+    return motet_head_run_by(MOTET_BY_COUNT, head, rows, n_rows, err);
 }
 
 motet_status motet_head_apply(const motet_head *head, const float *inputs, size_t n_rows, float *outputs,
@@ -54,7 +67,7 @@ motet_status motet_head_apply(const motet_head *head, const float *inputs, size_
         int32_t count = (int32_t)MOTET_MIN(n_rows - done, HEAD_ROWS);
         for (int32_t i = 0; i < count; i++)
             rows[i] = (motet_row){.embedding = inputs + (done + i) * n_in, .hidden = outputs + (done + i) * n_out};
-        MOTET_TRY(run_block(head, rows, count, err));
+        MOTET_TRY(run_block(MOTET_BY_COUNT, head, rows, count, err));
     }
     return MOTET_OK;
 }

@@ -55,10 +55,7 @@ static tensor *self_attend(motet_graph *g, const motet_stack *stack, const motet
     tensor *q = norm_if_present(g, stack, &layer->q_norm, heads(g, stack, &layer->attention.q, x));
     q = rotate(g, stack, &layer->rope, in, q);
     tensor *y = in->pool ? motet_op_attend_pool(g, q, k, v, &in->pool->visibility) : motet_op_attend(g, q, k, v);
-    if (!layer->head_gate.weight) return y;
-    tensor *gate = ggml_sigmoid(g->ctx, motet_op_linear(g, &layer->head_gate, x));
-    gate = ggml_reshape_4d(g->ctx, gate, 1, q->ne[1], q->ne[2], q->ne[3]);
-    return ggml_reshape(g->ctx, ggml_mul(g->ctx, ggml_reshape(g->ctx, y, q), gate), y);
+    return layer->head_gate.weight ? motet_op_gate_heads(g, y, motet_op_linear(g, &layer->head_gate, x)) : y;
 }
 
 /* A gated, causal convolution of each channel alone. Rows gather their taps, so any mix of sequences can share it. */

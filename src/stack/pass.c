@@ -32,6 +32,7 @@ typedef struct {
     const motet_row *rows;
     int32_t n_rows, n_slots; /* They differ only for copies of one row. */
     int32_t n_additions;
+    motet_method method;
 } block;
 
 typedef struct {
@@ -303,12 +304,14 @@ static motet_status run_block(motet_stack *stack, block b, motet_error *err)
     for (int32_t i = 0; i < b.n_rows; i++) b.n_additions = MOTET_MAX(b.n_additions, b.rows[i].n_additions);
     MOTET_TRY(place_block(stack, &b, err));
 
-    motet_graph_key key = {.owner = stack, .shape = {b.n_rows, b.n_slots, b.n_additions, (int32_t)s->wanted.count}};
-    for (int i = 0; i < stack->n_pools; i++) key.shape[4 + i] = s->pools[i].span;
+    motet_graph_key key = {.owner = stack,
+                           .shape = {b.n_rows, b.n_slots, b.n_additions, (int32_t)s->wanted.count, b.method}};
+    for (int i = 0; i < stack->n_pools; i++) key.shape[5 + i] = s->pools[i].span;
     motet_graph *g = motet_graph_find(device, &key);
     if (!g) {
         size_t max_nodes = (size_t)(stack->n_layers + 1) * MOTET_LAYER_NODES;
         MOTET_TRY(motet_graph_new(device, max_nodes, sizeof(pass_ports), stack->stage->exact, &g, err));
+        g->method = b.method;
         build(g, stack, &b);
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
@@ -332,16 +335,34 @@ static motet_status have_scratch(motet_stack *stack, motet_error *err)
     return stack->scratch ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
 }
 
-motet_status motet_pass(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err)
+motet_method motet_stack_method(const motet_stack *stack, size_t n_rows)
+{
+    motet_method method = MOTET_BY_COUNT;
+    for (const motet_layer *l = stack->layers; l < stack->layers + stack->n_layers && method == MOTET_BY_COUNT; l++) {
+        const motet_linear all[] = {l->attention.q, l->attention.k, l->attention.v, l->attention.out,
+                                    l->head_gate,   l->conv_in,     l->conv_out,    l->cross.q,
+                                    l->cross.out,   l->gate,        l->up,          l->down};
+        method = motet_op_method(stack->stage->device, all, MOTET_COUNT(all), n_rows);
+    }
+    return method;
+}
+
+motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_row *rows, size_t n_rows,
+                           motet_error *err)
 {
     MOTET_TRY(have_scratch(stack, err));
     MOTET_TRY(cut_into_blocks(stack, rows, n_rows, err));
     for (size_t i = 0, start = 0; i < stack->scratch->block_ends.count; i++) {
         int32_t n = (int32_t)(stack->scratch->block_ends.items[i] - start);
-        MOTET_TRY(run_block(stack, (block){.rows = rows + start, .n_rows = n, .n_slots = n}, err));
+        MOTET_TRY(run_block(stack, (block){.rows = rows + start, .n_rows = n, .n_slots = n, .method = method}, err));
         start += n;
     }
     return MOTET_OK;
+}
+
+motet_status motet_pass(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err)
+{
+    return motet_pass_by(MOTET_BY_COUNT, stack, rows, n_rows, err);
 }
 
 motet_status motet_pass_projected(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err)

@@ -20,4 +20,13 @@ motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_
 motet_status motet_head_apply(const motet_head *head, const float *inputs, size_t n_rows, float *outputs,
                               motet_error *err);
 
+/* The method that so many rows would get alone; MOTET_BY_COUNT where it makes no difference. */
+motet_method motet_stack_method(const motet_stack *stack, size_t n_rows);
+motet_method motet_head_method(const motet_head *head, size_t n_rows);
+/* motet_pass and motet_head_run, by such a method whatever the number of rows. */
+motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_row *rows, size_t n_rows,
+                           motet_error *err);
+motet_status motet_head_run_by(motet_method method, const motet_head *head, const motet_row *rows, size_t n_rows,
+                               motet_error *err);
+
 bool motet_all_finite(const float *values, size_t count);

@@ -185,6 +185,35 @@ static void products_match_across_blocks(void **state)
     check_product(MOTET_AS_F16, 512, 300, 110, 1);
 }
 
+/* Jobs that share a pass rely on this. */
+static void one_method_gives_a_row_the_same_bits_among_any_others(void **state)
+{
+    (void)state;
+    enum { N_ROWS = 110 };
+    for (int trial = 0; trial < 12; trial++) {
+        motet_storage storage = trial % 3;
+        int n_in = trial < 6 ? between(1, 200) : between(1025, 1100), n_out = between(1, 70);
+        motet_gemm p = {
+            .weights = {drawn(storage, n_in * n_out), motet_stored_bytes(storage, n_in), n_out, n_in, storage, false},
+            .x = drawn(MOTET_AS_F32, n_in * N_ROWS),
+            .n_rows = N_ROWS,
+            .n_batches = 1,
+            .n_taps = 1,
+            .bias = perhaps(n_out),
+            .residual = perhaps(n_out * N_ROWS),
+            .method = trial % 2 ? MOTET_AS_FOR_FEW : MOTET_AS_FOR_MANY};
+        const float *all = multiplied(tuned, p, THREAD_COUNTS[between(0, 3)]);
+        for (int first = 0, count = 1; first + count <= N_ROWS; first += count, count += 1 + count / 3) {
+            motet_gemm some = p;
+            some.n_rows = count;
+            some.x = (const float *)p.x + first * n_in;
+            if (p.residual) some.residual += first * n_out;
+            assert_memory_equal(multiplied(tuned, some, 1), all + first * n_out, count * n_out * sizeof *all);
+        }
+        release_guarded();
+    }
+}
+
 static void convolutions_match(void **state)
 {
     (void)state;
@@ -380,6 +409,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_match_at_every_tail),
         cmocka_unit_test(products_match_across_blocks),
+        cmocka_unit_test(one_method_gives_a_row_the_same_bits_among_any_others),
         cmocka_unit_test(convolutions_match),
         cmocka_unit_test(extreme_bytes_multiply_exactly),
         cmocka_unit_test(quantising_gives_the_same_bytes),

@@ -192,7 +192,11 @@ static void any_number_of_frames_at_a_time_gives_the_same_sound(void **state)
         for (int at = 0, count = 1; count; at += count) {
             const float *samples;
             count = MOTET_MIN(size, N_FRAMES - at);
-            assert_ok(motet_vocoder_run(vocoder, codes + at * CODEBOOKS, count, &samples, &n_samples, &test_error));
+            assert_ok(motet_vocoder_take(vocoder, codes + at * CODEBOOKS, count, &test_error));
+            for (motet_request r; motet_vocoder_asks(vocoder, &r);)
+                assert_ok(r.stack ? motet_pass(r.stack, r.rows, r.n_rows, &test_error)
+                                  : motet_head_run(r.head, r.rows, r.n_rows, &test_error));
+            assert_ok(motet_vocoder_sound(vocoder, &samples, &n_samples, &test_error));
             assert_int_equal(n_samples, count * FRAME_SAMPLES + (count == 0 ? 480 : at == 0 ? -480 : 0));
             memcpy(sounds[size > 1] + n_written, samples, n_samples * sizeof *samples);
             n_written += n_samples;

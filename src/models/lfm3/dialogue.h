@@ -56,7 +56,7 @@ typedef struct {
     int32_t last_character;
     bool is_thinking, is_muted, is_at_a_join;
 
-    enum { MOTET_DIALOGUE_IDLE, MOTET_DIALOGUE_FED, MOTET_DIALOGUE_HAS_LOGITS } phase;
+    enum { MOTET_DIALOGUE_IDLE, MOTET_DIALOGUE_FED, MOTET_DIALOGUE_HAS_LOGITS, MOTET_DIALOGUE_IN_A_FRAME } phase;
     motet_row rows[MOTET_PREFILL_ROWS];
     float *embeddings, *state, *logits, *scratch;
 } motet_dialogue;

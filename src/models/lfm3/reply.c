@@ -101,8 +101,9 @@ static motet_status end_slot(motet_dialogue *d, motet_reply_mode began_in, bool 
 
 static motet_status make_frame(motet_dialogue *d, motet_error *err)
 {
-    int32_t frame[MOTET_SPEECH_CODEBOOKS];
-    MOTET_TRY(motet_speaker_frame(d->speaker, d->state, frame, err));
+    const int32_t *frame;
+    MOTET_TRY(motet_speaker_advance(d->speaker, &frame, err));
+    if (!frame) return MOTET_OK;
     motet_script_add_frame(d, frame);
     motet_reply_mode began_in = d->mode;
     bool is_end = frame[0] == d->model->end_code;
@@ -175,11 +176,16 @@ static bool replay_has_ended(const motet_dialogue *d)
 motet_status motet_dialogue_advance(motet_dialogue *d, motet_error *err)
 {
     if (d->phase == MOTET_DIALOGUE_HAS_LOGITS) return make_token(d, err);
+    if (d->phase == MOTET_DIALOGUE_IN_A_FRAME) return make_frame(d, err);
     if (d->phase == MOTET_DIALOGUE_IDLE)
         return d->is_replying && replay_has_ended(d) ? motet_reply_end(d, "replay", err) : feed(d, err);
     d->phase = MOTET_DIALOGUE_IDLE;
     if (!d->is_replying || d->fed.n_ids < d->ids.count) return MOTET_OK;
-    if (next_is_a_frame(d)) return make_frame(d, err);
+    if (next_is_a_frame(d)) {
+        motet_speaker_begin_frame(d->speaker, d->state);
+        d->phase = MOTET_DIALOGUE_IN_A_FRAME;
+        return MOTET_OK;
+    }
     d->rows[0] = (motet_row){.embedding = d->state, .hidden = d->logits};
     d->job->request = (motet_request){.head = &d->model->text_head, .rows = d->rows, .n_rows = 1};
     d->phase = MOTET_DIALOGUE_HAS_LOGITS;

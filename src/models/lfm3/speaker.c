@@ -18,6 +18,12 @@ struct motet_speaker {
     float *given, *inputs, *states; /* [n_codebooks][depth width] */
     float *logits;                  /* [n_codebooks][vocab] */
     float *adjusted, *scratch;      /* [vocab] */
+
+    /* The frame under way. Each pass of the depth stack reveals a group of codebooks: the next few in its order. */
+    enum { PROJECTING, SCORING, SOUNDING } phase;
+    int32_t order[MOTET_SPEECH_CODEBOOKS], frame[MOTET_SPEECH_CODEBOOKS];
+    int pass, next_head;
+    motet_row rows[MOTET_SPEECH_CODEBOOKS];
 };
 
 static motet_trace_kind frame_kind(const motet_lfm3 *m, const char *name)
@@ -81,8 +87,9 @@ bool motet_speaker_can_go_on(const motet_speaker *s)
 }
 
 /* The order is random even when the codes are not. */
-static void draw_order(const motet_speaker *s, int32_t *order)
+static void draw_order(motet_speaker *s)
 {
+    int32_t *order = s->order;
     int n_books = s->model->n_codebooks;
     motet_draw draw = {s->job->seed, MOTET_DRAW_ORDER, s->n_frames, 0};
     for (int i = 0; i < n_books; i++) {
@@ -115,37 +122,93 @@ static int32_t pick_code(motet_speaker *s, int book)
                         s->scratch);
 }
 
+void motet_speaker_begin_frame(motet_speaker *s, const float *state)
+{
+    draw_order(s);
+    for (int book = 0; book < s->model->n_codebooks; book++) s->frame[book] = -1;
+    s->phase = PROJECTING;
+    s->pass = 0;
+    s->rows[0] = (motet_row){.embedding = state, .hidden = s->given};
+    s->job->request = (motet_request){.head = &s->model->depth_input, .rows = s->rows, .n_rows = 1};
+}
+
+/* The last group takes any codebooks that are left over. */
+static bool is_in_group(const motet_speaker *s, int book)
+{
+    const motet_lfm3 *m = s->model;
+    int place = 0;
+    while (s->order[place] != book) place++;
+    return MOTET_MIN(place / (m->n_codebooks / m->n_passes), m->n_passes - 1) == s->pass;
+}
+
 /* Every codebook's row sees all the others. One whose code is still -1 has the mask in its place. */
-static motet_status pick_group(motet_speaker *s, const int32_t *books, int count, int32_t *frame, motet_error *err)
+static motet_status ask_for_states(motet_speaker *s, motet_error *err)
 {
     motet_lfm3 *m = s->model;
-    int width = m->depth.width, vocab = m->end_code + 1;
-    motet_row rows[MOTET_SPEECH_CODEBOOKS];
+    int width = m->depth.width;
     memcpy(s->inputs, s->given, (size_t)m->n_codebooks * width * sizeof(float));
     for (int book = 0; book < m->n_codebooks; book++) {
         float *input = s->inputs + book * width;
-        MOTET_TRY(frame[book] < 0 ? motet_table_add(&m->mask, 0, input, err)
-                                  : motet_table_add(&m->code_rows[book], frame[book], input, err));
-        rows[book] =
-            (motet_row){.sequence = s->sequence, .embedding = input, .position = book, .n_visible = m->n_codebooks};
+        MOTET_TRY(s->frame[book] < 0 ? motet_table_add(&m->mask, 0, input, err)
+                                     : motet_table_add(&m->code_rows[book], s->frame[book], input, err));
+        s->rows[book] = (motet_row){.sequence = s->sequence,
+                                    .embedding = input,
+                                    .hidden = is_in_group(s, book) ? s->states + book * width : NULL,
+                                    .position = book,
+                                    .n_visible = m->n_codebooks};
     }
-    for (int i = 0; i < count; i++) rows[books[i]].hidden = s->states + books[i] * width;
     motet_sequence_clear(s->sequence);
-    MOTET_TRY(motet_pass(&m->depth, rows, m->n_codebooks, err));
-    for (int i = 0; i < count; i++) {
-        int book = books[i];
-        MOTET_TRY(motet_head_apply(&m->code_heads[book], s->states + book * width, 1, s->logits + book * vocab, err));
+    s->job->request = (motet_request){.stack = &m->depth, .rows = s->rows, .n_rows = m->n_codebooks};
+    s->phase = SCORING;
+    s->next_head = 0;
+    return MOTET_OK;
+}
+
+/* Jobs have different groups. Each goes through all the heads and sits out those that it has no use for, so that any
+ * which want the same head meet there. */
+static void ask_for_logits(motet_speaker *s, int book)
+{
+    const motet_lfm3 *m = s->model;
+    s->rows[0] =
+        (motet_row){.embedding = s->states + book * m->depth.width, .hidden = s->logits + book * (m->end_code + 1)};
+    s->job->request = (motet_request){.head = &m->code_heads[book], .rows = s->rows, .n_rows = is_in_group(s, book)};
+}
+
+static motet_status pick_group(motet_speaker *s, motet_error *err)
+{
+    int vocab = s->model->end_code + 1;
+    for (int book = 0; book < s->model->n_codebooks; book++) {
+        if (!is_in_group(s, book)) continue;
         MOTET_TRY(motet_check_finite(s->logits + book * vocab, vocab, "the depth decoder's logits", "weights", err));
-        frame[book] = pick_code(s, book);
+        s->frame[book] = pick_code(s, book);
     }
     return MOTET_OK;
 }
 
-/* No frames ends the utterance. */
-static motet_status sound(motet_speaker *s, const int32_t *codes, int n_frames, motet_error *err)
+static motet_status close_frame(motet_speaker *s, motet_error *err)
+{
+    const motet_lfm3 *m = s->model;
+    int n_books = m->n_codebooks, vocab = m->end_code + 1;
+    motet_trace_add(s->job->trace, frame_kind(m, "depth.order"), s->order, n_books);
+    motet_trace_add(s->job->trace, frame_kind(m, "codes"), s->frame, n_books);
+    motet_trace_add(s->job->trace, (motet_trace_kind){"depth.logits", GGML_TYPE_F32, {n_books, vocab}, false},
+                    s->logits, (size_t)n_books * vocab);
+
+    s->n_frames++;
+    bool is_end = false;
+    for (int book = 0; book < n_books; book++) is_end |= s->frame[book] == m->end_code;
+    for (int book = 0; book < n_books; book++) {
+        if (is_end) s->frame[book] = m->end_code;
+        else s->last_use[book * vocab + s->frame[book]] = s->n_frames;
+    }
+    s->phase = SOUNDING;
+    return motet_vocoder_take(s->vocoder, s->frame, !is_end, err);
+}
+
+static motet_status sound(motet_speaker *s, motet_error *err)
 {
     motet_event event = {.kind = MOTET_EVENT_AUDIO, .n_channels = 1, .rate_hz = s->model->output_hz};
-    MOTET_TRY(motet_vocoder_run(s->vocoder, codes, n_frames, &event.samples, &event.n_frames, err));
+    MOTET_TRY(motet_vocoder_sound(s->vocoder, &event.samples, &event.n_frames, err));
     if (event.n_frames == 0) return MOTET_OK;
     motet_trace_add(s->job->trace, (motet_trace_kind){"audio", GGML_TYPE_F32, {1}, .transposed = true}, event.samples,
                     event.n_frames);
@@ -153,34 +216,26 @@ static motet_status sound(motet_speaker *s, const int32_t *codes, int n_frames, 
     return MOTET_OK;
 }
 
-motet_status motet_speaker_frame(motet_speaker *s, const float *state, int32_t *frame, motet_error *err)
+motet_status motet_speaker_advance(motet_speaker *s, const int32_t **frame, motet_error *err)
 {
-    const motet_lfm3 *m = s->model;
-    int n_books = m->n_codebooks, vocab = m->end_code + 1, per_pass = n_books / m->n_passes;
-    int32_t order[MOTET_SPEECH_CODEBOOKS] = {0};
-    draw_order(s, order);
-    for (int book = 0; book < n_books; book++) frame[book] = -1;
-    MOTET_TRY(motet_head_apply(&m->depth_input, state, 1, s->given, err));
-    for (int pass = 0; pass < m->n_passes; pass++)
-        MOTET_TRY(pick_group(s, order + pass * per_pass, pass + 1 < m->n_passes ? per_pass : n_books - pass * per_pass,
-                             frame, err));
-    motet_trace_add(s->job->trace, frame_kind(m, "depth.order"), order, n_books);
-    motet_trace_add(s->job->trace, frame_kind(m, "codes"), frame, n_books);
-    motet_trace_add(s->job->trace, (motet_trace_kind){"depth.logits", GGML_TYPE_F32, {n_books, vocab}, false},
-                    s->logits, (size_t)n_books * vocab);
-
-    s->n_frames++;
-    bool is_end = false;
-    for (int book = 0; book < n_books; book++) is_end |= frame[book] == m->end_code;
-    for (int book = 0; book < n_books; book++) {
-        if (is_end) frame[book] = m->end_code;
-        else s->last_use[book * vocab + frame[book]] = s->n_frames;
+    *frame = NULL;
+    if (s->phase == PROJECTING) return ask_for_states(s, err);
+    if (s->phase == SCORING && s->next_head < s->model->n_codebooks) {
+        ask_for_logits(s, s->next_head++);
+        return MOTET_OK;
     }
-    return sound(s, frame, !is_end, err);
+    if (s->phase == SCORING) {
+        MOTET_TRY(pick_group(s, err));
+        if (++s->pass < s->model->n_passes) return ask_for_states(s, err);
+        MOTET_TRY(close_frame(s, err));
+    }
+    if (motet_vocoder_asks(s->vocoder, &s->job->request)) return MOTET_OK;
+    *frame = s->frame;
+    return sound(s, err);
 }
 
 motet_status motet_speaker_end_reply(motet_speaker *s, motet_error *err)
 {
     s->reply_start = s->n_frames;
-    return sound(s, NULL, 0, err);
+    return sound(s, err);
 }

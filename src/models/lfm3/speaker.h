@@ -9,8 +9,11 @@ typedef struct motet_speaker motet_speaker;
 motet_status motet_speaker_new(motet_job *job, motet_speaker **speaker, motet_error *err);
 /* False once a replay has no more frames. */
 bool motet_speaker_can_go_on(const motet_speaker *speaker);
-/* Picks a frame and emits its audio. An end frame is all end codes, and ends the utterance. */
-motet_status motet_speaker_frame(motet_speaker *speaker, const float *state, int32_t *frame, motet_error *err);
+/* Asks for the first pass of a frame. `state` must last until that has run. */
+void motet_speaker_begin_frame(motet_speaker *speaker, const float *state);
+/* Asks for the frame's next pass and sets *frame to NULL; or else emits its audio, and lends its codes until the next
+ * frame begins. An end frame is all end codes, and ends the utterance. */
+motet_status motet_speaker_advance(motet_speaker *speaker, const int32_t **frame, motet_error *err);
 /* Emits the audio that was held back, and forgets the codes that the penalty counts. */
 motet_status motet_speaker_end_reply(motet_speaker *speaker, motet_error *err);
 void motet_speaker_free(motet_speaker *speaker);
