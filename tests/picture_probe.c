@@ -41,7 +41,7 @@ static void decode_each(void)
         picture image;
         motet_error err;
         size_t n_read = fread(bytes, 1, n_bytes, stdin);
-        puts(picture_decode(bytes, n_read, &image, &err) == MOTET_OK ? "decoded" : err.message);
+        puts(picture_decode(bytes, n_read, 0, &image, &err) == MOTET_OK ? "decoded" : err.message);
         picture_free(&image);
         free(bytes);
     }

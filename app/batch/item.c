@@ -70,7 +70,7 @@ static void write_as_flags(batch_item *item)
 
 motet_status item_start(batch_item *item, const session *shared, motet_params *model_settings, motet_error *err)
 {
-    TRY(store_begin(item->folder, &item->request, &item->files, err));
+    TRY(outcome_begin(item->folder, &item->request, &item->files, err));
     write_as_flags(item);
     item->run = (session){.options = &item->options,
                           .params = item->request.params,
@@ -81,17 +81,17 @@ motet_status item_start(batch_item *item, const session *shared, motet_params *m
                           .engine_facts = shared->engine_facts,
                           .model_facts = shared->model_facts};
     item->state = zeroed(1, item->request.task->state_bytes);
-    item->started_at = console_seconds();
+    item->started_at = clock_seconds();
     return item->request.task->start(item, err);
 }
 
 motet_status item_finish(batch_item *item, json_t **result, motet_error *err)
 {
     *result = NULL;
-    item->run.job_seconds = console_seconds() - item->started_at;
+    item->run.job_seconds = clock_seconds() - item->started_at;
     TRY(item->request.task->finish(item, result, err));
     session_add_facts(&item->run, *result);
-    return store_finish(&item->files, item->line->id, &item->fingerprint, *result, err);
+    return outcome_finish(&item->files, item->line->id, &item->fingerprint, *result, err);
 }
 
 void item_free(batch_item *item)

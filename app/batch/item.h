@@ -2,7 +2,7 @@
  * its line were a command line, so the commands' code writes its files. */
 #pragma once
 
-#include "batch/store.h"
+#include "batch/outcome.h"
 #include "cli/commands.h"
 
 typedef struct {

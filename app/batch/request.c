@@ -95,30 +95,12 @@ static motet_status choose_format(batch_request *request, motet_error *err)
     return MOTET_OK;
 }
 
-static motet_status join_phrases(json_t *values, motet_error *err)
-{
-    json_t *phrases = json_object_get(values, "phrases"), *phrase;
-    if (!json_is_array(phrases)) return MOTET_OK;
-    size_t i;
-    json_array_foreach (phrases, i, phrase) {
-        const char *text = json_string_value(phrase);
-        if (!text || is_blank_text(text) || strpbrk(text, "\r\n"))
-            return REFUSE(err, "phrase %zu must be one line of text", i + 1);
-    }
-    char *lines = NULL;
-    json_array_foreach (phrases, i, phrase) append_text(&lines, "%s%s", i ? "\n" : "", json_string_value(phrase));
-    if (lines) json_object_set_new(values, "phrases", json_string(lines));
-    else json_object_del(values, "phrases");
-    free(lines);
-    return MOTET_OK;
-}
-
 static motet_status set_params(batch_request *request, const char *id, motet_error *err)
 {
     const char *image_table = request->task->command->input;
     if (!json_object_get(request->values, "seed") && !is_task(request, "transcribe"))
         json_object_set_new(request->values, "seed", json_integer((uint32_t)checksum(id, strlen(id))));
-    TRY(join_phrases(request->values, err));
+    TRY(request_join_phrases(request->values, err));
     TRY(motet_params_new(request->task_name, &request->params, err));
     json_t *values = allocated(json_copy(request->values));
     if (request->task->input) json_object_del(values, request->task->input); /* Ask's table has "audio" as samples. */

@@ -50,8 +50,8 @@ static json_t *report_of(const batch_line *line, const char *status)
 /* Takes the report. */
 static motet_status publish(const batch *all, const batch_line *line, json_t *report, bool has_failed, motet_error *err)
 {
-    char *folder = store_folder(all->output, line->id);
-    if (!line->fault) store_note_failure(folder, has_failed ? report : NULL); /* Else the id may be another line's. */
+    char *folder = outcome_folder(all->output, line->id);
+    if (!line->fault) outcome_note_failure(folder, has_failed ? report : NULL); /* Else the id may be another line's. */
     free(folder);
     motet_status status = console_print_json(report, err);
     json_decref(report);
@@ -176,8 +176,8 @@ static motet_status take_up(batch *all, batch_item *item, json_t **saved, motet_
     TRY(model_fault(all, err));
     TRY(request_read(item->line, all->jobs->folder, session_flag(all->run, "model"), &item->request, err));
     TRY(check_ability(all, item->request.task_name, err));
-    TRY(store_fingerprint(&item->request, all->model_print, &item->fingerprint, err));
-    if ((*saved = store_find(item->folder, &item->fingerprint))) return MOTET_OK;
+    TRY(outcome_fingerprint(&item->request, all->model_print, &item->fingerprint, err));
+    if ((*saved = outcome_find(item->folder, &item->fingerprint))) return MOTET_OK;
     if (!all->run->model) all->model_status = session_load_model(all->run, &all->model_error);
     TRY(model_fault(all, err));
     return item_start(item, all->run, all->model_settings, err);
@@ -188,7 +188,7 @@ static motet_status admit(batch *all, const waiting_line *next, motet_error *err
     json_t *saved = NULL;
     batch_item *item = zeroed(1, sizeof *item);
     *item = (batch_item){
-        .line = next->line, .folder = store_folder(all->output, next->line->id), .n_places = next->n_places};
+        .line = next->line, .folder = outcome_folder(all->output, next->line->id), .n_places = next->n_places};
     motet_status status = take_up(all, item, &saved, err);
     if (status == MOTET_OK && !saved) {
         all->running[all->n_running++] = item;
@@ -279,10 +279,10 @@ motet_status batch_run(session *run, const jobs_file *jobs, const char *output, 
 {
     batch all = {.run = run, .jobs = jobs, .output = output, .n_places = n_places};
     all.running = zeroed(n_places, sizeof(batch_item *));
-    double start = console_seconds();
+    double start = clock_seconds();
     motet_status status = run_groups(&all, err);
     console_note("%zu done, %zu skipped and %zu failed in %.1f s (%zu steps, up to %zu at once). Results are in %s",
-                 all.n_done, all.n_skipped, all.n_failed, console_seconds() - start, all.n_steps, all.most_running,
+                 all.n_done, all.n_skipped, all.n_failed, clock_seconds() - start, all.n_steps, all.most_running,
                  output);
     if (status == MOTET_DONE) console_warn("Stopped, because the reader closed the pipe.");
     if (status == MOTET_CANCELLED) run->advice = format_text("Finished items are saved. To go on, run this again.");

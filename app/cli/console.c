@@ -36,13 +36,6 @@ void console_set_quiet(bool quiet)
     console.quiet = quiet;
 }
 
-double console_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static void erase_line(void)
 {
     if (console.line_open) fputs("\r\033[K", stderr);
@@ -194,7 +187,7 @@ static void draw_line(char *line)
 void console_progress(const char *name, double done, double total, const char *unit, bool at_most)
 {
     if (console.quiet) return;
-    double now = console_seconds();
+    double now = clock_seconds();
     stage_progress *stage = update_stage(name, done, total, now - console.heard_at);
     console.heard_at = now;
 

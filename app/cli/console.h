@@ -5,7 +5,6 @@
 #include "util/util.h"
 
 void console_set_quiet(bool quiet);
-double console_seconds(void);
 
 /* Each adds a newline. --quiet silences only notes. */
 void console_note(const char *format, ...) APP_PRINTF(1);

@@ -79,7 +79,7 @@ bool options_is_flag(const cli_command *command, const motet_param_info *info)
 {
     if (same_text(info->name, "task")) return false;    /* The command is the task. */
     if (same_text(info->name, "phrases")) return false; /* They are given one by one. */
-    if (same_text(info->name, "written")) return false; /* That is what ask is for. */
+    if (same_text(info->name, "written") || same_text(info->name, "history")) return false; /* For chat clients. */
     return !param_is_array(info) && !same_text(info->name, command->operand) && !find_own(command->flags, info->name);
 }
 

@@ -176,14 +176,14 @@ static motet_status segment_one(folder_run *all, folder_item *item, image_state 
     item->ends_run = status != MOTET_OK;
     TRY(status);
 
-    double start = console_seconds();
+    double start = clock_seconds();
     status = segmenting_run(all->work, item->name, &item->image, &item->result, err);
     if (status != MOTET_OK) return error_prefix(err, "%s", item->path), status;
     TRY(save_result(all, item, &sum, err));
     note_phrases(all, item->result);
     *state = SAVED;
     all->n_segmented++;
-    double seconds = console_seconds() - start;
+    double seconds = clock_seconds() - start;
     console_note("%s: %.1f s; %zu to go, about %.0f min", item->name, seconds, n_left, seconds * (double)n_left / 60);
     return MOTET_OK;
 }

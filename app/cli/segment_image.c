@@ -123,13 +123,13 @@ static motet_status run_image(image_run *item, motet_error *err)
     TRY(segmenting_open_output(work, "masks", err));
     TRY(check_output(work, err));
     TRY(session_open_model(work->run, err));
-    double start = console_seconds();
+    double start = clock_seconds();
     TRY(segmenting_run(work, work->input, &item->image, &item->result, err));
     motet_engine_trim(work->run->engine); /* Painting a large photo needs the room. */
     TRY(write_files(item, err));
     mention_limits(item);
     json_object_set_new(item->result, "output", text_to_json(work->output.folder));
-    json_object_set_new(item->result, "elapsed_seconds", json_real(console_seconds() - start));
+    json_object_set_new(item->result, "elapsed_seconds", json_real(clock_seconds() - start));
     return session_report(work->run, json_incref(item->result), table_of(item->result, work->output.folder), err);
 }
 

@@ -79,22 +79,13 @@ motet_status session_open_engine(session *run, motet_error *err)
     return MOTET_OK;
 }
 
-static motet_status set_unless_given(motet_params *settings, const char *name, const char *value, motet_error *err)
-{
-    return value && !motet_params_get(settings, name) ? motet_params_set(settings, name, value, err) : MOTET_OK;
-}
-
 motet_status session_locate(session *run, hub_options how, motet_error *err)
 {
     how.quiet = session_flag(run, "quiet");
-    how.has_codec = motet_params_get(run->model_settings, "codec");
-    how.has_tokenizer = motet_params_get(run->model_settings, "tokenizer");
     how.report = show_bytes;
-    motet_status status = hub_locate(run->model_name, &how, &run->location, err);
+    motet_status status = hub_locate_for(run->model_name, how, run->model_settings, &run->location, err);
     console_progress_end();
-    TRY(status);
-    TRY(set_unless_given(run->model_settings, "codec", run->location.codec, err));
-    return set_unless_given(run->model_settings, "tokenizer", run->location.tokenizer, err);
+    return status;
 }
 
 motet_status session_open_model(session *run, motet_error *err)
@@ -146,9 +137,9 @@ static motet_status drive(session *run, motet_job *job, session_handler handle, 
 
 motet_status session_finish_job(session *run, motet_job *job, session_handler handle, void *user, motet_error *err)
 {
-    double start = console_seconds();
+    double start = clock_seconds();
     motet_status status = drive(run, job, handle, user, err);
-    run->job_seconds = console_seconds() - start;
+    run->job_seconds = clock_seconds() - start;
     console_progress_end();
     motet_job_free(job);
     return status;

@@ -27,7 +27,7 @@ bool speaking_streams(const speaking *voice)
 
 void speaking_expect(speaking *voice)
 {
-    voice->asked_at = console_seconds();
+    voice->asked_at = clock_seconds();
     voice->first_sound_s = -1;
 }
 
@@ -50,13 +50,13 @@ static motet_status add_audio(speaking *voice, const motet_event *event, motet_e
     if (event->rate_hz != SPEAKING_HZ || event->n_channels != 1)
         return FAIL(err, MOTET_BAD_MODEL, "%s does not speak in mono at %d Hz; choose another model",
                     voice->run->model_name, SPEAKING_HZ);
-    if (voice->first_sound_s < 0) voice->first_sound_s = console_seconds() - voice->asked_at;
+    if (voice->first_sound_s < 0) voice->first_sound_s = clock_seconds() - voice->asked_at;
     if (voice->writer) {
         TRY(start_writing(voice, err));
         TRY(audio_writer_add(voice->writer, event->samples, event->n_frames, err));
     }
     if (speaking_streams(voice))
-        voice->streamed_until = fmax(voice->streamed_until, console_seconds()) + (double)event->n_frames / SPEAKING_HZ;
+        voice->streamed_until = fmax(voice->streamed_until, clock_seconds()) + (double)event->n_frames / SPEAKING_HZ;
     voice->n_samples += event->n_frames;
     return voice->speakers ? speaker_play(voice->speakers, event->samples, event->n_frames, err) : MOTET_OK;
 }

@@ -18,7 +18,7 @@ typedef struct {
     bool started;
     uint64_t seed;
     size_t n_samples;
-    double streamed_until;          /* When a player that reads the stream would finish, by console_seconds. */
+    double streamed_until;          /* When a player that reads the stream would finish, by clock_seconds. */
     double asked_at, first_sound_s; /* Of the latest request. The second is negative until it has sound. */
     double reply_start_s;           /* In the output. */
 } speaking;

@@ -96,7 +96,7 @@ static motet_status read_keyboard(conversation *talk, int wait_ms, bool *entered
 /* Sound that is piped out is probably played, and the microphone would hear that too. */
 static bool is_sounding(const conversation *talk)
 {
-    if (talk->mic && console_seconds() < talk->voice.streamed_until) return true;
+    if (talk->mic && clock_seconds() < talk->voice.streamed_until) return true;
     return talk->voice.speakers && speaker_is_sounding(talk->voice.speakers);
 }
 
@@ -257,9 +257,9 @@ static motet_status converse(conversation *talk, motet_error *err)
     TRY(session_open_model(run, err));
     TRY(motet_job_start(run->model, run->params, &talk->job, err));
 
-    double start = console_seconds();
+    double start = clock_seconds();
     motet_status status = hold(talk, err);
-    run->job_seconds = console_seconds() - start;
+    run->job_seconds = clock_seconds() - start;
     if (status == MOTET_CANCELLED && talk->at_terminal) { /* That is one way to say goodbye. */
         interrupt_acknowledge();
         status = talk->replying ? end_reply(talk, "interrupted", err) : MOTET_OK;

@@ -297,7 +297,7 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
     TRY(check_items(work, err));
     if (work->n_failed < work->n_items) {
         TRY(session_open_model(work->run, err));
-        double start = console_seconds();
+        double start = clock_seconds();
         motet_status status = work_through(work, err);
         if (status == MOTET_CANCELLED && work->live && work->items->job) status = end_live(work, err);
         if (status != MOTET_OK) salvage(work);
@@ -305,7 +305,7 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
         motet_status printed = print_ranking(work, status == MOTET_OK ? err : NULL);
         TRY(status);
         TRY(printed);
-        double elapsed = console_seconds() - start;
+        double elapsed = clock_seconds() - start;
         if (work->n_failed < work->n_items)
             console_note("Transcribed %.1f s in %.1f s (%.2f times real time).", work->printed_s, elapsed,
                          work->printed_s / elapsed);

@@ -45,7 +45,7 @@ motet_status transcription_start(transcription *item, motet_error *err)
 {
     if (item->output) TRY(output_open(item->output, &item->file, err));
     TRY(motet_job_start(item->run->model, item->run->params, &item->job, err));
-    item->started_at = console_seconds();
+    item->started_at = clock_seconds();
     transcript_start(&item->shown, item->shown_as, item->live);
     transcript_start(&item->saved, item->saved_as, item->live);
     if (item->expected) score_start(&item->tally, item->expected);
@@ -191,7 +191,7 @@ motet_status transcription_finish(transcription *item, motet_status status, mote
     status = item->file && is_kept ? commit(item, whole, err) : MOTET_OK;
     if (session_flag(item->run, "json")) {
         json_object_set_new(about, "output", text_to_json(item->file && status == MOTET_OK ? item->file->path : NULL));
-        json_object_set_new(about, "elapsed_seconds", json_real(console_seconds() - item->started_at));
+        json_object_set_new(about, "elapsed_seconds", json_real(clock_seconds() - item->started_at));
         session_add_facts(item->run, about);
     }
     if (is_kept) transcript_finish(&item->shown, cut_short, item->heard_s, about);

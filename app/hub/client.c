@@ -27,7 +27,7 @@ motet_status hub_client_report(const hub_client *client, motet_error *err)
 
 motet_status hub_client_wait(const hub_client *client, double seconds, motet_error *err)
 {
-    for (double end = console_seconds() + seconds; console_seconds() < end;) {
+    for (double end = clock_seconds() + seconds; clock_seconds() < end;) {
         TRY(hub_client_report(client, err));
         nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     }
@@ -70,7 +70,7 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *user)
     hub_request *request = a->request;
     char line[256];
     snprintf(line, sizeof line, "%.*s", (int)(size * count), bytes);
-    a->heard_at = console_seconds();
+    a->heard_at = clock_seconds();
 
     const char *hash = header_value(line, "x-linked-etag:"), *n_bytes = header_value(line, "x-linked-size:");
     a->linked_hash |= hash != NULL;
@@ -94,7 +94,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *user)
     a->status = request->take(request->user, request->offset, bytes, size * count, a->err);
     if (a->status != MOTET_OK) return 0;
     request->offset += (int64_t)(size * count);
-    a->heard_at = console_seconds();
+    a->heard_at = clock_seconds();
     return size * count;
 }
 
@@ -104,7 +104,7 @@ static int on_tick(void *user, curl_off_t n_expected, curl_off_t n_received, cur
     (void)n_expected, (void)n_received, (void)n_to_send, (void)n_sent;
     attempt *a = user;
     if (a->status == MOTET_OK) a->status = hub_client_report(a->client, a->err);
-    a->stalled = console_seconds() - a->heard_at > a->client->settings.stall_seconds;
+    a->stalled = clock_seconds() - a->heard_at > a->client->settings.stall_seconds;
     return a->status != MOTET_OK || a->stalled;
 }
 
@@ -208,7 +208,7 @@ motet_status hub_client_send(hub_client *client, hub_request *request, motet_err
     if (!client->curl) open_connection(client);
     int64_t furthest = request->offset;
     for (int n_failed = 0;;) {
-        attempt a = {.client = client, .request = request, .heard_at = console_seconds(), .err = err};
+        attempt a = {.client = client, .request = request, .heard_at = clock_seconds(), .err = err};
         CURLcode result = perform(&a);
         if (a.status != MOTET_OK || result == CURLE_OK) return a.status;
 

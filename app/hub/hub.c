@@ -47,6 +47,7 @@ static motet_status look_up(hub_client *client, hub_repo *repo, bool may_be_path
 {
     bool cached = hub_cache_find(client->settings.cache, repo);
     if (cached && (!client->options->refresh || client->settings.offline)) return MOTET_OK;
+    if (client->options->cached_only) return FAIL(err, MOTET_IO, "%s has not been downloaded", repo->id);
     motet_status status = hub_list(client, repo, err);
     if (status == MOTET_OK || status == MOTET_CANCELLED) return status;
     if (may_be_path && !cached && status != MOTET_BAD_MODEL)
@@ -214,6 +215,17 @@ motet_status hub_locate(const char *model, const hub_options *options, hub_locat
     for (int role = 0; role < N_ROLES; role++) hub_repo_free(&p.repos[role]);
     hub_client_free(&p.client);
     return status;
+}
+
+motet_status hub_locate_for(const char *model, hub_options options, motet_params *settings, hub_location *location,
+                            motet_error *err)
+{
+    options.has_codec = motet_params_get(settings, "codec");
+    options.has_tokenizer = motet_params_get(settings, "tokenizer");
+    TRY(hub_locate(model, &options, location, err));
+    if (location->codec && !options.has_codec) TRY(motet_params_set(settings, "codec", location->codec, err));
+    if (!location->tokenizer || options.has_tokenizer) return MOTET_OK;
+    return motet_params_set(settings, "tokenizer", location->tokenizer, err);
 }
 
 void hub_location_free(hub_location *location)

@@ -95,6 +95,11 @@ bool picture_file_has_magic(const char *path)
 motet_status picture_allocate(picture *image, int64_t width, int64_t height, motet_error *err)
 {
     if (width < 1 || height < 1) return UNDECODABLE(err, image, "it has no pixels");
+    if (image->max_pixels && (double)width * (double)height > (double)image->max_pixels)
+        return FAIL(err, MOTET_NO_MEMORY,
+                    "this %s image is %" PRId64 " x %" PRId64 " pixels, over the limit of %" PRId64
+                    " in all; scale it down",
+                    image->format, width, height, image->max_pixels);
     if (width > MOTET_IMAGE_MAX_SIDE || height > MOTET_IMAGE_MAX_SIDE || width * height > MOTET_IMAGE_MAX_PIXELS)
         return REFUSE(err,
                       "this %s image is %" PRId64 " x %" PRId64
@@ -142,9 +147,9 @@ static motet_status turn_upright(picture *image, motet_error *err)
     return MOTET_OK;
 }
 
-motet_status picture_decode(const uint8_t *bytes, size_t n_bytes, picture *image, motet_error *err)
+motet_status picture_decode(const uint8_t *bytes, size_t n_bytes, int64_t max_pixels, picture *image, motet_error *err)
 {
-    *image = (picture){0};
+    *image = (picture){.max_pixels = max_pixels};
     motet_status status = decode_as_stored(bytes, n_bytes, image, err);
     if (status == MOTET_OK) status = turn_upright(image, err);
     if (status != MOTET_OK) picture_free(image);

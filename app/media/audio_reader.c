@@ -7,14 +7,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 struct audio_reader {
     char *name;
-    bool is_stream;
+    bool is_stream, takes_flags;
     audio_raw raw; /* All zero if the input has a header. */
     byte_source *source;
     audio_sink *sink;
@@ -91,7 +90,7 @@ static bool is_adts(byte_source *source)
     return length > FRAME_HEAD && has_at(source, length, (char[]){(char)head[0], (char)head[1], '\0'});
 }
 
-static motet_status decode_any(byte_source *source, audio_sink *sink, motet_error *err)
+static motet_status decode_any(byte_source *source, audio_sink *sink, bool takes_flags, motet_error *err)
 {
     enum { FIRST_OGG_PACKET = 28 };
     static const char *const sndfile_signatures[] = {"FORM", "caff", ".snd", "riff", "RIFX", "NIST"};
@@ -121,8 +120,8 @@ static motet_status decode_any(byte_source *source, audio_sink *sink, motet_erro
             return decode_by_ffmpeg(source, &foreign[i].format, sink, err);
     if (is_adts(source)) return decode_by_ffmpeg(source, &(ffmpeg_format){"AAC", "aac", false}, sink, err);
     if (seems_mp3(source)) return decode_mp3(source, sink, err);
-    return REFUSE(err, "it is not audio in a format that Motet reads: WAV, FLAC, MP3, Ogg, Opus, M4A or WebM. "
-                       "For samples with no header, state their rate with --rate");
+    return REFUSE(err, "it is not audio in a format that Motet reads: WAV, FLAC, MP3, Ogg, Opus, M4A or WebM. %s",
+                  takes_flags ? "For samples with no header, state their rate with --rate" : "Convert it to one");
 }
 
 /* ---- The decoder's thread ---- */
@@ -132,7 +131,7 @@ static motet_status decode(audio_reader *reader, motet_error *err)
     byte_source *source = reader->source;
     audio_sink *sink = reader->sink;
     motet_status status;
-    if (!reader->raw.rate_hz) status = decode_any(source, sink, err);
+    if (!reader->raw.rate_hz) status = decode_any(source, sink, reader->takes_flags, err);
     else if (is_wav(source) || has_at(source, 0, "fLaC") || has_at(source, 0, "OggS") || has_at(source, 4, "ftyp"))
         status = REFUSE(err, "it has a header that gives its format; leave out --rate");
     else status = decode_raw(source, &reader->raw, sink, err);
@@ -156,17 +155,6 @@ static void *run_decoder(void *user)
     return NULL;
 }
 
-pthread_t decoder_thread_start(void *(*run)(void *user), void *user)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    allocated(pthread_create(&thread, NULL, run, user) == 0 ? &thread : NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return thread;
-}
-
 /* ---- The reader's ---- */
 
 static motet_status outcome(const audio_reader *reader, motet_error *err)
@@ -182,28 +170,44 @@ static motet_status await_header(const audio_reader *reader, motet_error *err)
     return reader->sink->begun ? MOTET_OK : outcome(reader, err);
 }
 
+/* Takes the descriptor. */
+static motet_status start(const char *name, int descriptor, audio_raw raw, bool takes_flags, int rate_hz,
+                          audio_reader **reader, motet_error *err)
+{
+    audio_reader *opened = zeroed(1, sizeof *opened);
+    opened->name = format_text("%s", name);
+    opened->raw = raw;
+    opened->takes_flags = takes_flags;
+    opened->sink = sink_new(rate_hz);
+    opened->source = source_new(descriptor, &opened->sink->stop);
+    opened->is_stream = opened->source->size < 0;
+    opened->thread = thread_start(run_decoder, opened);
+
+    motet_status status = await_header(opened, err);
+    if (status == MOTET_OK) *reader = opened;
+    else audio_reader_close(opened);
+    return status;
+}
+
 motet_status audio_reader_open(const char *path, const audio_raw *raw, int rate_hz, audio_reader **reader,
                                motet_error *err)
 {
     *reader = NULL;
     int descriptor;
     TRY(input_open(path, &descriptor, err));
-    if (isatty(descriptor)) {
-        close(descriptor);
-        return REFUSE(err, "%s is a terminal; pipe audio into it, or name a file", input_name(path));
-    }
-    audio_reader *opened = zeroed(1, sizeof *opened);
-    opened->name = format_text("%s", input_name(path));
-    if (raw) opened->raw = *raw;
-    opened->sink = sink_new(rate_hz);
-    opened->source = source_new(descriptor, &opened->sink->stop);
-    opened->is_stream = opened->source->size < 0;
-    opened->thread = decoder_thread_start(run_decoder, opened);
+    if (!isatty(descriptor))
+        return start(input_name(path), descriptor, raw ? *raw : (audio_raw){0}, true, rate_hz, reader, err);
+    close(descriptor);
+    return REFUSE(err, "%s is a terminal; pipe audio into it, or name a file", input_name(path));
+}
 
-    motet_status status = await_header(opened, err);
-    if (status == MOTET_OK) *reader = opened;
-    else audio_reader_close(opened);
-    return status;
+motet_status audio_reader_open_bytes(const char *name, const void *bytes, size_t n_bytes, int rate_hz,
+                                     audio_reader **reader, motet_error *err)
+{
+    *reader = NULL;
+    int descriptor;
+    TRY(temporary_holding(bytes, n_bytes, &descriptor, err));
+    return start(name, descriptor, (audio_raw){0}, false, rate_hz, reader, err);
 }
 
 motet_status audio_reader_read(audio_reader *reader, float *samples, size_t capacity, bool wait, size_t *n_samples,

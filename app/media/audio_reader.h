@@ -18,6 +18,9 @@ typedef struct audio_reader audio_reader;
 /* `raw` is NULL unless the user said that the input has no header. On a pipe, waits for the header. */
 motet_status audio_reader_open(const char *path, const audio_raw *raw, int rate_hz, audio_reader **reader,
                                motet_error *err);
+/* The same for a file's bytes, which are not kept. `name` is for messages. */
+motet_status audio_reader_open_bytes(const char *name, const void *bytes, size_t n_bytes, int rate_hz,
+                                     audio_reader **reader, motet_error *err);
 /* Gives what has arrived, up to `capacity` samples. If nothing has, gives none or, with `wait`, waits for some.
  * Returns MOTET_DONE, with no samples, at the end, and MOTET_CANCELLED after Ctrl-C. */
 motet_status audio_reader_read(audio_reader *reader, float *samples, size_t capacity, bool wait, size_t *n_samples,

@@ -32,8 +32,12 @@ static const audio_format formats[] = {
 
 struct audio_writer {
     const audio_format *format;
-    output_file *file; /* NULL for standard output. */
+    output_file *file; /* NULL for standard output or memory. */
     bool replace;
+    bool is_plain, has_header; /* Its samples go out as they are, with no encoder. */
+    bool is_in_memory, is_drainable;
+    buffer memory; /* What follows the bytes that were drained. */
+    uint64_t n_drained;
     int n_channels;
     uint32_t serial;
     limiter *limit;
@@ -88,12 +92,30 @@ static sf_count_t file_seek(sf_count_t offset, int whence, void *user)
     return writer->position;
 }
 
+static motet_status write_at(audio_writer *writer, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err)
+{
+    if (writer->file) return output_write(writer->file, offset, bytes, n_bytes, err);
+    if (offset < writer->n_drained || !n_bytes) return MOTET_OK; /* Too late: an encoder goes back to state lengths. */
+    buffer *memory = &writer->memory;
+    size_t at = (size_t)(offset - writer->n_drained),
+           n_new = at + n_bytes > memory->n_bytes ? at + n_bytes - memory->n_bytes : 0;
+    memset(buffer_extend(memory, n_new), 0, n_new);
+    memcpy(memory->bytes + at, bytes, n_bytes);
+    return MOTET_OK;
+}
+
+static motet_status append(audio_writer *writer, const void *bytes, size_t n_bytes, motet_error *err)
+{
+    if (!writer->file && !writer->is_in_memory) return output_print(bytes, n_bytes, err);
+    writer->start += (sf_count_t)n_bytes;
+    return write_at(writer, (uint64_t)writer->start - n_bytes, bytes, n_bytes, err);
+}
+
 static sf_count_t file_write(const void *bytes, sf_count_t n_bytes, void *user)
 {
     audio_writer *writer = user;
     uint64_t offset = (uint64_t)(writer->start + writer->position);
-    if (writer->status == MOTET_OK)
-        writer->status = output_write(writer->file, offset, bytes, (size_t)n_bytes, &writer->error);
+    if (writer->status == MOTET_OK) writer->status = write_at(writer, offset, bytes, (size_t)n_bytes, &writer->error);
     writer->position += n_bytes;
     if (writer->position > writer->length) writer->length = writer->position;
     return n_bytes;
@@ -104,7 +126,8 @@ static motet_status encoded(const audio_writer *writer, bool ok, motet_error *er
 {
     if (writer->status != MOTET_OK) return FAIL(err, writer->status, "%s", writer->error.message);
     if (ok) return MOTET_OK;
-    return FAIL(err, MOTET_IO, "cannot encode %s: %s", writer->file->path, sf_strerror(writer->encoder));
+    return FAIL(err, MOTET_IO, "cannot encode %s: %s", writer->file ? writer->file->path : writer->format->extension,
+                sf_strerror(writer->encoder));
 }
 
 /* A libsndfile may have been built without some formats. */
@@ -115,15 +138,19 @@ static bool is_supported(const audio_format *format)
            sf_command(NULL, SFC_GET_FORMAT_INFO, &encoding, sizeof encoding) == 0;
 }
 
+static motet_status check_support(const audio_format *format, motet_error *err)
+{
+    if (is_supported(format)) return MOTET_OK;
+    return REFUSE(err, "%s was built without .%s; choose another format", sf_version_string(), format->extension);
+}
+
 motet_status audio_format_check(const char *path, motet_error *err)
 {
     const audio_format *format = find_format(audio_format_of(path));
     if (!format)
         return REFUSE(err, "cannot tell a format from \"%s\"; name a file ending in .wav, .flac, .mp3, .ogg or .opus",
                       path);
-    if (!is_supported(format))
-        return REFUSE(err, "%s was built without .%s; choose another format", sf_version_string(), format->extension);
-    return MOTET_OK;
+    return check_support(format, err);
 }
 
 motet_status audio_writer_open(const char *path, bool replace, audio_writer **writer, motet_error *err)
@@ -134,15 +161,40 @@ motet_status audio_writer_open(const char *path, bool replace, audio_writer **wr
     if (!same_text(path, "-")) TRY(output_open(path, &file, err));
     else if (isatty(STDOUT_FILENO)) return REFUSE(err, "-o - would write audio to the terminal; pipe it to a player");
     *writer = zeroed(1, sizeof **writer);
-    **writer = (audio_writer){.format = find_format(audio_format_of(path)), .file = file, .replace = replace};
+    **writer = (audio_writer){.format = find_format(audio_format_of(path)),
+                              .file = file,
+                              .replace = replace,
+                              .is_plain = !file,
+                              .has_header = true};
     return MOTET_OK;
+}
+
+motet_status audio_writer_open_memory(const char *format, bool streams, audio_writer **writer, motet_error *err)
+{
+    bool is_bare = same_text(format, "pcm");
+    const audio_format *found = find_format(is_bare ? "wav" : format);
+    *writer = NULL;
+    TRY(found ? check_support(found, err) : REFUSE(err, "there is no audio format called %s", format));
+    *writer = zeroed(1, sizeof **writer);
+    **writer = (audio_writer){.format = found,
+                              .is_plain = is_bare || (streams && found->container == SF_FORMAT_WAV),
+                              .has_header = !is_bare,
+                              .is_in_memory = true,
+                              .is_drainable = streams};
+    return MOTET_OK;
+}
+
+void audio_writer_drain(audio_writer *writer, buffer *out)
+{
+    if (!writer->is_drainable) return;
+    buffer_add(out, writer->memory.bytes, writer->memory.n_bytes);
+    writer->n_drained += writer->memory.n_bytes;
+    buffer_cut(&writer->memory, 0);
 }
 
 static motet_status write_header(audio_writer *writer, container_header header, motet_error *err)
 {
-    motet_status status = writer->file ? output_write(writer->file, 0, header.bytes, header.n_bytes, err)
-                                       : output_print(header.bytes, header.n_bytes, err);
-    writer->start = (sf_count_t)header.n_bytes;
+    motet_status status = writer->has_header ? append(writer, header.bytes, header.n_bytes, err) : MOTET_OK;
     free(header.bytes);
     return status;
 }
@@ -156,7 +208,7 @@ motet_status audio_writer_start(audio_writer *writer, int n_channels, int rate_h
     writer->block = zeroed(BLOCK_FRAMES * n_channels, sizeof *writer->block);
     writer->rounded = zeroed(BLOCK_FRAMES * n_channels, sizeof *writer->rounded);
     writer->serial = (uint32_t)checksum(comment, strlen(comment)); /* Ogg files that are joined must differ in it. */
-    if (!writer->file) return write_header(writer, wav_stream_header(n_channels, rate_hz, comment), err);
+    if (writer->is_plain) return write_header(writer, wav_stream_header(n_channels, rate_hz, comment), err);
     if (format->container == SF_FORMAT_MPEG) TRY(write_header(writer, id3_header(comment), err));
 
     SF_VIRTUAL_IO io = {.get_filelen = file_length, .seek = file_seek, .write = file_write, .tell = file_tell};
@@ -179,10 +231,10 @@ static motet_status write_block(audio_writer *writer, motet_error *err)
         return encoded(writer, sf_write_float(writer->encoder, writer->block, n_samples) == n_samples, err);
 
     for (sf_count_t i = 0; i < n_samples; i++) writer->rounded[i] = (int16_t)lrintf(32768 * writer->block[i]);
-    if (writer->file)
+    if (!writer->is_plain)
         return encoded(writer, sf_write_short(writer->encoder, writer->rounded, n_samples) == n_samples, err);
     for (sf_count_t i = 0; i < n_samples; i++) writer->rounded[i] = (int16_t)htole16((uint16_t)writer->rounded[i]);
-    return output_print(writer->rounded, (size_t)n_samples * sizeof *writer->rounded, err);
+    return append(writer, writer->rounded, (size_t)n_samples * sizeof *writer->rounded, err);
 }
 
 /* With no samples, empties the limiter. */
@@ -200,7 +252,7 @@ static motet_status limit_and_write(audio_writer *writer, const float *samples, 
 motet_status audio_writer_add(audio_writer *writer, const float *samples, size_t n_frames, motet_error *err)
 {
     if (n_frames) TRY(limit_and_write(writer, samples, n_frames, err));
-    return writer->file ? MOTET_OK : write_block(writer, err); /* A listener does not wait for a block to fill. */
+    return writer->is_plain ? write_block(writer, err) : MOTET_OK; /* A listener does not wait for a block to fill. */
 }
 
 const char *audio_writer_mark_partial(audio_writer *writer)
@@ -213,10 +265,12 @@ motet_status audio_writer_finish(audio_writer *writer, motet_error *err)
 {
     if (!writer->limit) return FAIL(err, MOTET_FAILED, "no audio was made");
     TRY(limit_and_write(writer, NULL, 0, err));
-    if (!writer->file) return MOTET_OK;
+    writer->is_drainable = true;
+    if (writer->is_plain) return MOTET_OK;
     bool closed = sf_close(writer->encoder) == 0;
     writer->encoder = NULL;
     TRY(encoded(writer, closed, err));
+    if (!writer->file) return MOTET_OK;
     if (writer->format->container == SF_FORMAT_OGG) TRY(ogg_set_serial(writer->file, writer->serial, err));
     return output_commit(writer->file, writer->replace, err);
 }
@@ -226,6 +280,7 @@ void audio_writer_close(audio_writer *writer)
     if (!writer) return;
     if (writer->encoder) sf_close(writer->encoder);
     output_close(writer->file);
+    buffer_free(&writer->memory);
     limiter_free(writer->limit);
     free(writer->block);
     free(writer->rounded);

@@ -2,7 +2,7 @@
  * Nothing clips, and the same samples and comment always give the same bytes. */
 #pragma once
 
-#include "util/util.h"
+#include "util/buffer.h"
 
 enum { AUDIO_MAX_COMMENT_BYTES = 2000 }; /* libsndfile reads no longer one from a WAV. */
 
@@ -16,6 +16,11 @@ motet_status audio_format_check(const char *path, motet_error *err);
 
 /* Checks the path and the format. Nothing shows there until audio_writer_finish. */
 motet_status audio_writer_open(const char *path, bool replace, audio_writer **writer, motet_error *err);
+/* Into memory, in a format that audio_format_named gives, or "pcm": 16-bit samples with no header. If it `streams`,
+ * its header states no length. */
+motet_status audio_writer_open_memory(const char *format, bool streams, audio_writer **writer, motet_error *err);
+/* Moves the bytes that are final from a writer's memory to the end of `out`. */
+void audio_writer_drain(audio_writer *writer, buffer *out);
 /* Call it once, before the first samples. */
 motet_status audio_writer_start(audio_writer *writer, int n_channels, int rate_hz, const char *comment,
                                 motet_error *err);

@@ -35,5 +35,7 @@ void source_free(byte_source *source);
 
 /* A file in TMPDIR that has no name. */
 motet_status temporary_open(int *descriptor, motet_error *err);
+/* The same with these bytes in it, to be read from its start. */
+motet_status temporary_holding(const void *bytes, size_t n_bytes, int *descriptor, motet_error *err);
 /* Copies the rest of the source. If it cannot, errno says why. */
 bool source_copy_to(byte_source *source, int descriptor);

@@ -1,15 +1,14 @@
 /* Formats that only ffmpeg reads. It gets the input as a descriptor, never by name, is held to one demuxer, and answers
  * with a WAV at the input's own rate, so that mixing and resampling are the same as for any other format. */
 #include "media/decoders.h"
+#include "media/ffmpeg.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 typedef struct {
@@ -32,30 +31,12 @@ static int spawn(ffmpeg_run *run, const ffmpeg_format *format, int input, int ou
 {
     /* A file must be opened as one for ffmpeg to seek in it. None of our demuxers follows links to others. */
     bool is_file = run->feed < 0;
-    char *command = format_text("ffmpeg -nostdin -hide_banner -nostats -loglevel level+info -threads 1 "
-                                "-protocol_whitelist %s -format_whitelist %s -f %s -i %s "
-                                "-map 0:a:0 -map_metadata -1 -c:a pcm_f32le -flush_packets 1 -f wav pipe:1",
-                                is_file ? "file" : "pipe -analyzeduration 100000", format->demuxer, format->demuxer,
-                                is_file ? "file:/dev/fd/0" : "pipe:0");
-    char *words[40] = {0}, *rest = command;
-    for (size_t i = 0; rest; i++) words[i] = strsep(&rest, " ");
-
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, run->log, STDERR_FILENO);
-    /* In a group of its own, so that what Ctrl-C means is for us to decide. */
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    int cause = posix_spawnp(&run->process, "ffmpeg", &actions, &attributes, words, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    free(command);
+    char *arguments = format_text("-protocol_whitelist %s -format_whitelist %s -f %s -i %s "
+                                  "-map 0:a:0 -map_metadata -1 -c:a pcm_f32le -flush_packets 1 -f wav pipe:1",
+                                  is_file ? "file" : "pipe -analyzeduration 100000", format->demuxer, format->demuxer,
+                                  is_file ? "file:/dev/fd/0" : "pipe:0");
+    int cause = ffmpeg_spawn(arguments, (int[]){input, output, run->log}, &run->process);
+    free(arguments);
     return cause;
 }
 
@@ -93,8 +74,7 @@ static motet_status take_output(ffmpeg_run *run, byte_source *wav, const ffmpeg_
     free(read_log(run, sink));
     motet_status status = has_output ? decode_wav(wav, sink, err) : MOTET_OK;
     if (!wav->ended) kill(run->process, SIGKILL);
-    int how = 0;
-    while (waitpid(run->process, &how, 0) < 0 && errno == EINTR) continue;
+    int how = ffmpeg_wait(run->process);
     TRY(status);
 
     char *complaint = read_log(run, sink);
@@ -123,7 +103,7 @@ motet_status decode_by_ffmpeg(byte_source *source, const ffmpeg_format *format, 
 
     pthread_t feeder;
     bool is_fed = !cause && run.feed >= 0;
-    if (is_fed) feeder = decoder_thread_start(feed, &run);
+    if (is_fed) feeder = thread_start(feed, &run);
     else close(run.feed);
     byte_source *wav = source_new(out[0], &sink->stop);
     motet_status status = cause ? cannot_run(format, cause, err) : take_output(&run, wav, format, sink, err);

@@ -4,8 +4,8 @@
 #include "media/audio_reader.h"
 #include "media/audio_sink.h"
 #include "media/byte_source.h"
+#include "util/threads.h"
 
-#include <pthread.h>
 #include <sndfile.h>
 
 motet_status decode_raw(byte_source *source, const audio_raw *raw, audio_sink *sink, motet_error *err);
@@ -29,5 +29,3 @@ motet_status decode_by_ffmpeg(byte_source *source, const ffmpeg_format *format, 
 bool seems_mp3(byte_source *source);
 /* Passes on all of a file that libsndfile has just opened, and closes it. If that is NULL, says why. */
 motet_status sndfile_pour(SNDFILE *file, const SF_INFO *info, audio_sink *sink, motet_error *err);
-/* The thread takes no signals. */
-pthread_t decoder_thread_start(void *(*run)(void *user), void *user);

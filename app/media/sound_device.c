@@ -92,7 +92,7 @@ static const char *start(sound_device *device, int rate_hz)
     PaError cause = Pa_OpenStream(&device->stream, records ? &mono : NULL, records ? NULL : &mono, rate_hz,
                                   (unsigned long)(rate_hz / BUFFERS_A_SECOND), paDitherOff, on_buffer, device);
     if (cause == paNoError) cause = Pa_StartStream(device->stream);
-    device->called_s = console_seconds();
+    device->called_s = clock_seconds();
     return cause == paNoError ? NULL : Pa_GetErrorText(cause);
 }
 
@@ -122,12 +122,12 @@ double sound_device_delay_s(const sound_device *device)
 motet_status sound_device_check(sound_device *device, motet_error *err)
 {
     if (atomic_exchange(&device->called, false)) {
-        device->called_s = console_seconds();
+        device->called_s = clock_seconds();
         device->n_checks_uncalled = 0;
     } else if (device->n_checks_uncalled < STALL_CHECKS) {
         device->n_checks_uncalled++;
     }
-    bool stalled = device->n_checks_uncalled == STALL_CHECKS && console_seconds() - device->called_s > STALL_SECONDS;
+    bool stalled = device->n_checks_uncalled == STALL_CHECKS && clock_seconds() - device->called_s > STALL_SECONDS;
     if (!stalled && Pa_IsStreamActive(device->stream) == 1) return MOTET_OK;
     return unavailable(device->handler, "the device has stopped, or was unplugged", err);
 }

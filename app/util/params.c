@@ -1,5 +1,7 @@
 #include "util/params.h"
 
+#include "util/buffer.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +72,16 @@ motet_status param_from_json(motet_params *params, const motet_param_info *info,
     return motet_params_set(params, info->name, text, err);
 }
 
+motet_status params_copy(const char *table, const motet_params *params, motet_params **copy, motet_error *err)
+{
+    const motet_param_info *info;
+    TRY(motet_params_new(table, copy, err));
+    for (size_t i = 0; (info = motet_task_param(table, i)); i++)
+        if (motet_params_get(params, info->name))
+            TRY(motet_params_set(*copy, info->name, motet_params_get(params, info->name), err));
+    return MOTET_OK;
+}
+
 static char *with_swapped(const char *name, char from, char to)
 {
     char *swapped = format_text("%s", name);
@@ -101,5 +113,23 @@ motet_status params_from_request(motet_params *params, const char *table, const 
             return REFUSE(err, "\"%s\" is of the wrong type: write it without quotes", key);
         TRY(param_from_json(params, info, value, err));
     }
+    return MOTET_OK;
+}
+
+motet_status request_join_phrases(json_t *request, motet_error *err)
+{
+    json_t *phrases = json_object_get(request, "phrases"), *phrase;
+    if (!json_is_array(phrases)) return MOTET_OK;
+    size_t i;
+    json_array_foreach (phrases, i, phrase) {
+        const char *text = json_string_value(phrase);
+        if (!text || is_blank_text(text) || strpbrk(text, "\r\n"))
+            return REFUSE(err, "phrase %zu must be one line of text", i + 1);
+    }
+    buffer lines = {0};
+    json_array_foreach (phrases, i, phrase) buffer_add_line(&lines, json_string_value(phrase));
+    if (lines.n_bytes) json_object_set_new(request, "phrases", json_string(lines.bytes));
+    else json_object_del(request, "phrases");
+    buffer_free(&lines);
     return MOTET_OK;
 }

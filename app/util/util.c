@@ -72,6 +72,13 @@ void append_text(char **text, const char *format, ...)
     free(more);
 }
 
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 uint64_t random_bits(void)
 {
     uint64_t bits;
@@ -192,4 +199,11 @@ const char *member_text(const json_t *object, const char *key)
 double member_number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
+}
+
+bool lists_text(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (same_text(json_string_value(json_array_get(list, i)), text)) return true;
+    return false;
 }

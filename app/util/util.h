@@ -33,6 +33,8 @@ char *format_text(const char *format, ...) APP_PRINTF(1) __attribute__((returns_
 /* Adds to the end of *text, which may be NULL. */
 void append_text(char **text, const char *format, ...) APP_PRINTF(2);
 
+/* On a clock that never goes back. */
+double clock_seconds(void);
 uint64_t random_bits(void);
 /* 64-bit FNV-1a. It is stored in files. */
 uint64_t checksum(const void *bytes, size_t n_bytes);
@@ -56,3 +58,5 @@ json_t *text_to_json(const char *text);
 /* A member's text, or NULL. */
 const char *member_text(const json_t *object, const char *key);
 double member_number(const json_t *object, const char *key);
+/* Whether a JSON list has this text. */
+bool lists_text(const json_t *list, const char *text);

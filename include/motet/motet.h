@@ -93,7 +93,8 @@ typedef bool (*motet_progress_fn)(void *user, const char *what, double done, dou
 
 /* `settings` are for "engine", or NULL for the defaults. */
 MOTET_API motet_status motet_engine_new(const motet_params *settings, motet_engine **engine, motet_error *err);
-/* JSON with "device" (a name that the "device" setting takes), "description" and "threads". Borrowed. */
+/* JSON with "device" (a name that the "device" setting takes), "description", "threads" and "memory_bytes" (all
+ * that the device has). Borrowed. */
 MOTET_API const char *motet_engine_describe(const motet_engine *engine);
 MOTET_API void motet_engine_on_progress(motet_engine *engine, motet_progress_fn report, void *user);
 /* Advances every job by one bounded slice, sharing passes among them. Returns MOTET_DONE when none has work left,
@@ -190,6 +191,8 @@ MOTET_API const motet_event *motet_job_next(motet_job *job);
 MOTET_API void motet_job_cancel(motet_job *job);
 /* While a job is held, steps pass over it. It keeps what memory it has, and can still be fed or cancelled. */
 MOTET_API void motet_job_hold(motet_job *job, bool is_held);
+/* Whether a step could do nothing for it: it waits to be fed, or for another job's memory, or has ended. */
+MOTET_API bool motet_job_is_idle(const motet_job *job);
 /* Stops the job if it is still running. */
 MOTET_API void motet_job_free(motet_job *job);
 

@@ -13,6 +13,8 @@ const char *motet_os_env(const char *name);
 int motet_os_n_cores(void);
 /* The least quota, in cores, of the process's cgroup and those above it; 0 if none. `root` is "" but in tests. */
 double motet_os_cpu_quota(const char *root);
+/* Likewise for memory, in bytes. */
+double motet_os_memory_limit(const char *root);
 /* The peak of resident memory, mapped files included. */
 size_t motet_os_peak_bytes(void);
 void motet_os_reset_peak(void);

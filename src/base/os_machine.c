@@ -61,7 +61,15 @@ static double quota_in(const char *folder)
     return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
-double motet_os_cpu_quota(const char *root)
+static double memory_in(const char *folder)
+{
+    char text[64];
+    double limit = strtod(read_small(text, sizeof text, folder, "memory.max"), NULL);
+    if (limit <= 0) limit = strtod(read_small(text, sizeof text, folder, "memory.limit_in_bytes"), NULL);
+    return limit > 0 ? limit : INFINITY;
+}
+
+static double least_of_groups(const char *root, double (*limit_in)(const char *folder))
 {
     char groups[4096], folder[PATH_MAX], *next = NULL;
     double least = INFINITY;
@@ -74,10 +82,20 @@ double motet_os_cpu_quota(const char *root)
         for (char *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
             *cut = '\0';
             snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, controllers, group);
-            least = fmin(least, quota_in(folder));
+            least = fmin(least, limit_in(folder));
         }
     }
     return isfinite(least) ? least : 0;
+}
+
+double motet_os_cpu_quota(const char *root)
+{
+    return least_of_groups(root, quota_in);
+}
+
+double motet_os_memory_limit(const char *root)
+{
+    return least_of_groups(root, memory_in);
 }
 
 /* Two threads on one core share its vector units, and ggml's barrier spins, so a core counts once. But it takes a few

@@ -151,6 +151,14 @@ const char *motet_device_description(const motet_device *device)
     return ggml_backend_dev_description(ggml_backend_get_device(device->backend));
 }
 
+size_t motet_device_memory(const motet_device *device)
+{
+    size_t n_free, n_bytes;
+    ggml_backend_dev_memory(ggml_backend_get_device(device->backend), &n_free, &n_bytes);
+    double granted = device->is_cpu ? motet_os_memory_limit("") : 0;
+    return granted > 0 && granted < (double)n_bytes ? (size_t)granted : n_bytes;
+}
+
 motet_status motet_device_full(const motet_device *device, const char *what, size_t n_bytes, motet_error *err)
 {
     return MOTET_FAIL(err, MOTET_NO_MEMORY,

@@ -36,8 +36,9 @@ static motet_status start(motet_engine *engine, const motet_params *settings, mo
     int n_threads = (int)motet_param_number(settings, "threads");
     MOTET_TRY(open_device(engine, motet_params_get(settings, "device"), n_threads, &device, err));
     MOTET_TRY(motet_engine_device(engine, "cpu", &engine->cpu, err));
-    json_t *json = json_pack("{s:s, s:s, s:i}", "device", device->name, "description", motet_device_description(device),
-                             "threads", device->n_threads);
+    json_t *json =
+        json_pack("{s:s, s:s, s:i, s:I}", "device", device->name, "description", motet_device_description(device),
+                  "threads", device->n_threads, "memory_bytes", (json_int_t)motet_device_memory(device));
     engine->description = json_dumps(json, 0);
     json_decref(json);
     return engine->description ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);

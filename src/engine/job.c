@@ -80,6 +80,12 @@ void motet_job_hold(motet_job *job, bool is_held)
     job->is_held = is_held;
 }
 
+bool motet_job_is_idle(const motet_job *job)
+{
+    if (job->phase >= MOTET_JOB_ENDED) return true;
+    return !job->is_cancelled && (job->phase == MOTET_JOB_RUNNING ? job->is_idle : job->is_blocked);
+}
+
 void motet_job_free(motet_job *job)
 {
     if (!job) return;

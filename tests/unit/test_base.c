@@ -83,6 +83,14 @@ static void the_least_quota_above_the_process_counts(void **state)
     put(root, "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "150000\n", true);
     put(root, "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "50000\n", true);
     assert_float_equal(motet_os_cpu_quota(root), 3, 0);
+
+    assert_float_equal(motet_os_memory_limit(root), 0, 0);
+    put(root, "sys/fs/cgroup/memory/box/memory.limit_in_bytes", "4096\n", true);
+    assert_float_equal(motet_os_memory_limit(root), 4096, 0);
+    put(root, "proc/self/cgroup", "0::/outer/inner\n", true);
+    put(root, "sys/fs/cgroup/outer/inner/memory.max", "max\n", true);
+    put(root, "sys/fs/cgroup/outer/memory.max", "8192\n", true);
+    assert_float_equal(motet_os_memory_limit(root), 8192, 0);
 }
 
 static void affinity_limits_the_cores(void **state)

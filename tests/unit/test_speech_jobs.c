@@ -295,8 +295,10 @@ static void a_held_job_waits_and_loses_nothing(void **state)
         assert_false(step(&s));
         assert_int_equal(s.audio.count, n_before);
         motet_job_hold(s.job, false);
+        assert_false(motet_job_is_idle(s.job));
         assert_true(step(&s));
     }
+    assert_true(motet_job_is_idle(s.job));
     assert_same_bytes(&s, &unheld);
     discard(&s);
     discard(&unheld);

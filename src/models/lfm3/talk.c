@@ -87,6 +87,7 @@ static motet_status begin_reply(talking *t, motet_error *err)
     t->reply = motet_script_end(d);
     t->reply.n_ids -= n_opening;
     motet_script_trace(d);
+    motet_job_progress(d->job, "prompt", (double)d->fed.n_ids, (double)d->ids.count, "rows");
     int n_allowed = (int)MOTET_MIN(budget, d->capacity - CLOSING_ROWS - d->ids.count);
     motet_reply_begin(d, d->speaks ? (motet_reply_rules){.budget = n_allowed} : motet_written_reply(d, n_allowed));
     d->job->is_interrupted = false;
@@ -153,6 +154,7 @@ static motet_status end_reply(talking *t)
         for (int book = 0; book < d->model->n_codebooks; book++) frame[book] = d->model->end_code;
         motet_script_add_frame(d, frame);
     }
+    motet_job_progress(d->job, "write", d->n_made, d->n_made, "tokens");
     if (!d->job->is_short_of_memory) emit_record(t);
     motet_script_close(d);
     motet_job_emit(d->job, (motet_event){.kind = MOTET_EVENT_STOP, .reason = d->reason});

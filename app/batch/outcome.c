@@ -1,4 +1,4 @@
-#include "batch/store.h"
+#include "batch/outcome.h"
 
 #include "song/codes.h"
 #include "util/params.h"
@@ -36,7 +36,7 @@ static bool is_plain(const char *id)
 }
 
 /* An id that is not plain gives a hint of itself and its digest, after a sign that no plain id has. */
-char *store_folder(const char *output, const char *id)
+char *outcome_folder(const char *output, const char *id)
 {
     if (is_plain(id)) return path_join(output, id);
     digest sum;
@@ -52,7 +52,7 @@ char *store_folder(const char *output, const char *id)
 
 /* ---- Saved results ---- */
 
-motet_status store_fingerprint(const batch_request *request, json_t *model, digest *sum, motet_error *err)
+motet_status outcome_fingerprint(const batch_request *request, json_t *model, digest *sum, motet_error *err)
 {
     json_t *inputs = allocated(json_array());
     json_t *all = allocated(json_pack("{sO so sO}", "line", request->values, "inputs", inputs, "model", model));
@@ -131,7 +131,7 @@ static void move_paths(json_t *result, const char *folder, bool to_bare_names)
     json_decref(holders);
 }
 
-json_t *store_find(const char *folder, const digest *fingerprint)
+json_t *outcome_find(const char *folder, const digest *fingerprint)
 {
     json_t *saved = load(folder, RESULT_NAME), *names = json_object_get(saved, "files"), *name;
     json_t *result = json_object_get(saved, "result");
@@ -168,7 +168,7 @@ static bool lies_in(const char *folder, const char *path)
     return is_inside;
 }
 
-motet_status store_begin(const char *folder, const batch_request *request, ledger *files, motet_error *err)
+motet_status outcome_begin(const char *folder, const batch_request *request, ledger *files, motet_error *err)
 {
     for (size_t i = 0; i < request->n_inputs; i++)
         if (lies_in(folder, request->inputs[i]))
@@ -207,8 +207,8 @@ static motet_status list_files(ledger *files, const json_t *result, motet_error 
     return status;
 }
 
-motet_status store_finish(ledger *files, const char *id, const digest *fingerprint, const json_t *result,
-                          motet_error *err)
+motet_status outcome_finish(ledger *files, const char *id, const digest *fingerprint, const json_t *result,
+                            motet_error *err)
 {
     json_t *bare = allocated(json_deep_copy(result)), *names = allocated(json_array()), *unused;
     json_t *saved = allocated(json_pack("{ss si ss ss so so}", "format", RESULT_FORMAT, "version", VERSION, "id", id,
@@ -224,7 +224,7 @@ motet_status store_finish(ledger *files, const char *id, const digest *fingerpri
     return status;
 }
 
-void store_note_failure(const char *folder, const json_t *report)
+void outcome_note_failure(const char *folder, const json_t *report)
 {
     if (is_foreign(folder, ERROR_NAME, ERROR_FORMAT)) return;
     if (!report) {
