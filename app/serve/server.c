@@ -115,6 +115,7 @@ void server_close(server *s)
     store_close(s->kept);
     runner_close(s->engine);
     catalog_close(s->models);
+    if (s->daemon) log_event("info", "stopped", NULL);
     metrics_free(s->counts);
     pthread_mutex_destroy(&s->picture_lock);
     close(s->last_bell);

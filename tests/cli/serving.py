@@ -52,6 +52,11 @@ def events_of(response):
             yield json.loads(line.removeprefix("data: "))
 
 
+def raw_post(path, request):
+    body = json.dumps(request).encode()
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+
+
 def refusal(response, status, *words):
     """Checks an error's status, shape and words, and returns it."""
     assert response.status_code == status, response.text
