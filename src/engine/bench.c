@@ -48,10 +48,11 @@ static motet_status choose_cases(const char *names, measurement *list, size_t *c
 /* One slice, or else all that are left. */
 static motet_status run(motet_job *const *jobs, const motet_bench_case *what, bool to_the_end, motet_error *err)
 {
-    int reached = what->milestone ? what->milestone(*jobs) : 0, n_running = 1 + what->n_more_jobs;
+    int reached = what->milestone ? what->milestone(*jobs) : 0;
+    size_t n_running = 1 + what->n_more_jobs;
     do {
         motet_engine_step((*jobs)->model->engine, err);
-        for (int i = 0; i <= what->n_more_jobs; i++)
+        for (size_t i = 0; i <= what->n_more_jobs; i++)
             for (const motet_event *event; (event = motet_job_next(jobs[i]));) {
                 if (event->kind != MOTET_EVENT_DONE) continue;
                 if (event->status || !to_the_end)
@@ -67,7 +68,7 @@ static motet_status time_once(motet_model *model, const motet_params *params, co
                               motet_job **jobs, double *seconds, motet_error *err)
 {
     if (what->job_units || !*jobs) {
-        for (int i = 0; i <= what->n_more_jobs; i++) {
+        for (size_t i = 0; i <= what->n_more_jobs; i++) {
             motet_job_free(jobs[i]);
             MOTET_TRY(motet_job_new(model, what->task, params, NULL, what, &jobs[i], err));
             jobs[i]->seed = (*jobs)->seed + i;

@@ -23,7 +23,8 @@ struct motet_bench_case {
     bool is_against_fp32; /* Even its 8-bit products, so that types compare. Its share may then pass 1. */
     const char *config;   /* In place of the family's first published one, if it is set. */
     int (*milestone)(const motet_job *job); /* If it is set, all up to its next change counts as one slice. */
-    int n_more_jobs; /* Whole jobs like the first but for their seeds, which run beside it. `count` is of them all. */
+    size_t
+        n_more_jobs; /* Whole jobs like the first but for their seeds, which run beside it. `count` is of them all. */
 };
 
 /* A tokenizer.json by which a prompt has a token for each a, e and space: about as many as a real one gives. */
