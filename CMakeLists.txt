@@ -7,6 +7,9 @@ option(MOTET_WERROR "Treat warnings as errors" OFF)
 set(MOTET_SANITIZE "" CACHE STRING "Sanitizers for Motet's own code, such as address,undefined")
 
 include(GNUInstallDirs)
+if(SKBUILD_PROJECT_NAME STREQUAL "motet")
+    include(cmake/python.cmake)
+endif()
 include(cmake/ggml.cmake)
 
 find_package(Threads REQUIRED)

@@ -5,8 +5,8 @@ C_FILES = $(shell find include src app examples tests -name '*.[ch]')
 ARM_FILES = $(wildcard src/kernels/arm/*.c)
 FOREIGN_FILES = $(ARM_FILES) $(if $(filter x86_64,$(shell uname -m)),,src/kernels/x86/%)
 SONG := --lyrics examples/song.txt
-# The sanitized build borrows ggml from the plain one.
-GGML_FOR_SANITIZE := $(or $(MOTET_GGML_PREFIX),$(CURDIR)/build/deps/prefix)
+# The sanitized build and the Python package's borrow ggml from the plain one.
+LENT_GGML := $(or $(MOTET_GGML_PREFIX),$(CURDIR)/build/deps/prefix)
 # ThreadSanitizer needs its own ggml, built from the same source.
 GGML_FOR_THREADS := $(or $(MOTET_GGML_SOURCE),$(CURDIR)/build/deps/ggml)
 RACES := $(CURDIR)/build/threads/races
@@ -14,7 +14,8 @@ RACES := $(CURDIR)/build/threads/races
 UNIT_TESTS ?=
 CLI_TESTS ?=
 
-.PHONY: motet song test test-sanitized test-threads test-neon lint format configure configure-neon clean
+.PHONY: motet song test test-python test-sanitized test-threads test-neon lint format configure configure-neon clean
+.PHONY: lend-ggml
 .NOTPARALLEL:
 
 motet: configure
@@ -33,9 +34,16 @@ test: configure $(VENV)/ready
 	ctest --test-dir build --output-on-failure --parallel $(JOBS)
 	$(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
-test-sanitized: motet $(VENV)/ready
-	$(if $(MOTET_GGML_PREFIX),,cmake --install build/ggml --prefix $(GGML_FOR_SANITIZE) >/dev/null)
-	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(GGML_FOR_SANITIZE) $(CMAKE_FLAGS) --log-level=WARNING
+lend-ggml: motet
+	$(if $(MOTET_GGML_PREFIX),,cmake --install build/ggml --prefix $(LENT_GGML) >/dev/null)
+
+test-python: lend-ggml $(VENV)/ready
+	MOTET_GGML_PREFIX=$(LENT_GGML) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	    $(VENV)/bin/python -m pip install --quiet --no-build-isolation --config-settings build-dir=build/python .
+	$(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist loadgroup tests/python
+
+test-sanitized: lend-ggml $(VENV)/ready
+	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS)
 	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
@@ -72,7 +80,7 @@ lint: configure configure-neon $(VENV)/ready
 	    --extra-arg=--target=aarch64-linux-gnu --extra-arg=-Wno-ignored-optimization-argument
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy tools bench
+	$(VENV)/bin/mypy tools bench python
 
 format: $(VENV)/ready
 	@scripts/install-packages lint
