@@ -118,6 +118,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "motet_job_next": (POINTER(Event), PTR),
     "motet_job_cancel": (None, PTR),
     "motet_job_hold": (None, PTR, c_bool),
+    "motet_job_is_idle": (c_bool, PTR),
     "motet_job_free": (None, PTR),
     "motet_job_feed": (c_int, PTR, PTR, SIZE, ERR),
     "motet_job_backlog": (SIZE, PTR),
