@@ -10,7 +10,7 @@ import soundfile
 import websockets
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
-from serving import models, refusal, samples_of, serving
+from serving import SOURCES, models, refusal, samples_of, serving
 from speech_files import MODEL, record, silence, sound, wait_until
 from websockets.sync.client import connect
 
@@ -211,6 +211,28 @@ def test_a_bad_event_gets_an_error_and_the_session_goes_on(server):
         live.send({"type": "session.update", "session": BRIEF | {"audio": {"output": {"speed": 2}}}})
         assert live.until("session.updated")[-1]["session"]["audio"]["output"]["speed"] == 2
     refusal(server.http.get("/v1/realtime"), 426, "WebSocket")
+
+
+@pytest.mark.parametrize("id", ["a" * 64, "é" * 64, "🎵" * 64], ids=["ascii", "accents", "emoji"])
+def test_an_items_own_id_is_given_back_whole(server, id):
+    with session(server) as live:
+        live.connection.conversation.item.create(item={"type": "message", "role": "user", "content": [], "id": id})
+        live.until("conversation.item.done")
+        live.say("Hello.")
+        assert live.until("conversation.item.done")[-1]["previous_item_id"] == id
+
+
+def test_items_cannot_pile_up_while_the_model_has_no_room(motet):
+    flags = [*models("speech", other=SOURCES["speech"]), "--memory-limit", "5M"]
+    with serving(motet, *flags) as server, session(server, {"model": "other"}) as holder, session(server) as live:
+        holder.say("Hello.", "assistant")
+        wait_until(lambda: server.metric("motet_model_loaded", model="other"))
+        part = {"type": "output_text", "text": "a" * 900_000}
+        item = {"type": "message", "role": "assistant", "content": [part]}
+        for _ in range(4):
+            live.connection.conversation.item.create(item=item)
+            live.until("conversation.item.done")
+        live.refuses({"type": "conversation.item.create", "item": item}, "leave out the oldest")
 
 
 def test_a_socket_needs_the_key_and_our_origin_and_is_closed_when_idle_or_too_large(motet):

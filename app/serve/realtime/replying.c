@@ -2,6 +2,10 @@
 #include "serve/realtime/session.h"
 #include "util/params.h"
 
+#include <string.h>
+
+enum { MAX_RECALLED_BYTES = 4 << 20 };
+
 /* ---- The job ---- */
 
 static void feed_turn(live_session *s)
@@ -26,6 +30,7 @@ void replying_drop_job(live_session *s)
     ticket_close(s->job);
     s->job = NULL;
     s->has_history = false;
+    s->n_recalled_bytes = 0;
 }
 
 motet_status replying_hear(live_session *s, const float *samples, size_t n_samples)
@@ -64,7 +69,12 @@ motet_status replying_recall(live_session *s, const char *reply)
 {
     if (s->is_replying)
         return X_FAULT(s->x, FAULT_NOT_NOW, "a response is under way; add the assistant's item after response.done");
+    size_t n_bytes = s->n_recalled_bytes + s->turn_text.n_bytes + strlen(reply);
+    if (n_bytes > MAX_RECALLED_BYTES)
+        return X_FAULT(s->x, FAULT_TOO_LARGE, "the items before a response may have %d bytes; leave out the oldest",
+                       MAX_RECALLED_BYTES);
     TRY(have_job(s));
+    s->n_recalled_bytes = n_bytes;
     ticket_recall_turn(s->job, s->turn_text.bytes, reply, NULL, 0);
     close_turn(s);
     return MOTET_OK;
@@ -191,6 +201,7 @@ static void on_stop(live_session *s, const char *reason)
     const char *why = s->cut_by ? s->cut_by : same_text(reason, "limit") ? "max_output_tokens" : NULL;
     const char *status = s->cut_by ? "cancelled" : why ? "incomplete" : "completed";
     end_response(s, status, why ? json_pack("{ss ss}", "type", status, "reason", why) : NULL);
+    s->n_recalled_bytes = 0;
     /* If the user has begun to speak again, the end of that will ask for it. */
     motet_status begun = s->owes_a_reply && !s->n_buffered ? replying_begin(s, NULL) : MOTET_OK;
     if (begun != MOTET_OK) live_send_problem(s, begun, NULL);

@@ -8,7 +8,7 @@
 #include "serve/routes/relay.h"
 
 typedef struct {
-    char text[24];
+    char text[4 * 64 + 1]; /* A client's own may have 64 characters. */
 } live_id;
 
 /* One committed stretch of speech, or the one that is arriving, on its way to text. */
@@ -46,8 +46,9 @@ typedef struct {
 
     /* ---- Replying ---- */
     ticket *job;
-    bool has_history;       /* Its settings are then fixed. */
-    buffer turn, turn_text; /* The samples and the text since the last reply. */
+    bool has_history;        /* Its settings are then fixed. */
+    buffer turn, turn_text;  /* The samples and the text since the last reply. */
+    size_t n_recalled_bytes; /* Of earlier turns that the model may not have read yet. */
     bool is_replying, owes_a_reply;
     live_id response, reply_item;
     speech_encoder *encoder; /* NULL if the reply is text alone. */
