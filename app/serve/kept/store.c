@@ -177,11 +177,13 @@ static motet_status remove_orphans(store *kept, motet_error *err)
     return status;
 }
 
-motet_status store_expire(store *kept, motet_error *err)
+motet_status store_expire(store *kept, double *search_s, motet_error *err)
 {
+    double began_at = clock_seconds();
     json_t *rows,
         *limits = json_pack("[ff]", store_now() - DAY_S * kept->settings->keep_days, kept->settings->keep_bytes);
     motet_status status = store_query(kept, expired, limits, &rows, err);
+    *search_s = clock_seconds() - began_at;
     for (size_t i = 0; status == MOTET_OK && i < json_array_size(rows); i++) {
         const char *id = member_text(json_array_get(rows, i), "id");
         status = member_number(json_array_get(rows, i), "is_song")

@@ -140,9 +140,10 @@ static void *run(void *user)
     for (double next_round = 0; !s->is_stopping;) {
         bool is_round = clock_seconds() >= next_round;
         if (is_round) {
-            double began_at = clock_seconds();
-            log_trouble(store_expire(s->kept, &err), &err);
-            next_round = clock_seconds() + fmax(ROUNDS_S, 100 * (clock_seconds() - began_at));
+            /* Deleting does not count: a longer pause would leave more to delete, and so on without end. */
+            double search_s;
+            log_trouble(store_expire(s->kept, &search_s, &err), &err);
+            next_round = clock_seconds() + fmax(ROUNDS_S, 20 * search_s);
         }
         pthread_mutex_lock(&s->lock);
         bool looks = s->has_news || is_round;
