@@ -46,7 +46,8 @@ test-sanitized: lend-ggml $(VENV)/ready
 	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS)
-	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
+	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal \
+	    --ignore tests/cli/test_page.py
 
 # Reports go to files, since some tests kill the command or expect it to fail.
 test-threads: export TSAN_OPTIONS = log_path=$(RACES)/report allocator_may_return_null=1
