@@ -101,10 +101,10 @@ static void add_to(json_t *object, const char *key, json_int_t amount)
 static json_int_t resident_bytes(const motet_model *model)
 {
     const motet_plan *plan = &model->weights.plan;
-    size_t n_bytes[MOTET_STAGES] = {0};
+    size_t n_bytes = 0;
     for (const motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++)
-        if (r->tensor) n_bytes[r->stage - plan->stages] += motet_recipe_bytes(r);
-    return (json_int_t)(n_bytes[0] + n_bytes[1]);
+        if (r->tensor) n_bytes += motet_recipe_bytes(r);
+    return (json_int_t)n_bytes;
 }
 
 static motet_status describe(const motet_model *model, const char *format, bool as_stored, char **text,

@@ -78,7 +78,8 @@ motet_status exchange_hold(exchange *x, size_t n_bytes)
     double most = fmax(
         1 << 30, 2 * (limits->max_body_bytes + 16000.0 * sizeof(float) * limits->max_audio_s + 3 * limits->max_pixels));
     x->n_held_bytes += n_bytes;
-    if ((double)(x->server->n_held_bytes += n_bytes) <= most) return MOTET_OK;
+    size_t n_in_all = atomic_fetch_add(&x->server->n_held_bytes, n_bytes) + n_bytes;
+    if ((double)n_in_all <= most) return MOTET_OK;
     exchange_give_back(x, n_bytes);
     return X_FAULT(x, FAULT_BUSY, "other requests' uploads fill the server's memory; try again shortly");
 }

@@ -7,12 +7,12 @@ enum { ROW_BYTES = 256 };
 motet_status reply_save(store *kept, const spoken_reply *reply, const char *identity, motet_error *err)
 {
     json_t *record = base64_encode(reply->record.bytes, reply->record.n_bytes);
-    json_int_t n_bytes = (json_int_t)(ROW_BYTES + reply->transcript.n_bytes + json_string_length(record));
+    size_t n_bytes = ROW_BYTES + reply->transcript.n_bytes + json_string_length(record);
     return store_query(kept,
                        "INSERT INTO replies (id, conversation, created, bytes, identity, transcript, record) VALUES "
                        "(?, ?, ?, ?, ?, ?, ?)",
-                       json_pack("[ssfIsoo]", reply->id, reply->conversation, store_now(), n_bytes, identity,
-                                 text_to_json(buffer_text(&reply->transcript)), record),
+                       json_pack("[ssfIsoo]", reply->id, reply->conversation, store_now(), (json_int_t)n_bytes,
+                                 identity, text_to_json(buffer_text(&reply->transcript)), record),
                        NULL, err);
 }
 
