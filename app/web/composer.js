@@ -8,7 +8,11 @@ import { keep, recall } from "./storage.js";
 
 const SECTIONS = ["Intro", "Verse", "Prechorus", "Chorus", "Bridge", "Outro"];
 const TAGS = ["pop", "rock", "folk", "jazz", "electronic", "piano", "guitar", "strings", "happy", "sad", "calm"];
-const MINIATURE_PAIRS = [["major", "minor"], ["slow", "fast"], ["organ", "bells"]];
+const MINIATURE_PAIRS = [
+  ["major", "minor"],
+  ["slow", "fast"],
+  ["organ", "bells"],
+];
 const EXAMPLE = {
   title: "Carry the morning",
   lyrics: `[Verse]
@@ -36,13 +40,17 @@ function addSection(name) {
   onEdit();
 }
 
-const typedTags = () => fields.tags.value.split(",").map((tag) => tag.trim()).filter(Boolean);
+const typedTags = () =>
+  fields.tags.value
+    .split(",")
+    .map((tag) => tag.trim())
+    .filter(Boolean);
 
 function toggleTag(tag) {
   const displaced = rivals.find((pair) => pair.includes(tag)) ?? [];
   const tags = typedTags();
-  const next = tags.includes(tag) ? tags.filter((t) => t !== tag) : [...tags.filter((t) => !displaced.includes(t)), tag];
-  fields.tags.value = next.join(", ");
+  const others = tags.filter((other) => other !== tag && !displaced.includes(other));
+  fields.tags.value = (tags.includes(tag) ? others : [...others, tag]).join(", ");
   onEdit();
 }
 
@@ -90,12 +98,14 @@ function makeExample() {
 
 async function submit(signal) {
   const { takes, seed = Math.floor(Math.random() * 1e6), ...settings } = valuesOf(form);
-  if (!Number.isSafeInteger(seed + (takes - 1))) throw new Error("The last take's seed would be too large. Choose a lower one.");
+  if (!Number.isSafeInteger(seed + (takes - 1)))
+    throw new Error("The last take's seed would be too large. Choose a lower one.");
   let queued = 0;
   try {
     for (; queued < takes; queued++) await request("v1/songs", { json: { ...settings, seed: seed + queued }, signal });
   } catch (error) {
-    if (queued && !signal.aborted) throw new Error(`Only ${queued} of the ${takes} takes could be queued. ${error.message}`);
+    if (queued && !signal.aborted)
+      throw new Error(`Only ${queued} of the ${takes} takes could be queued. ${error.message}`);
     throw error;
   } finally {
     await refreshHistory();

@@ -34,7 +34,8 @@ export function setText(target, text) {
 /** Moves as few children as it can, since one that is moved loses the focus. */
 export function setChildren(parent, children) {
   for (const child of [...parent.children]) if (!children.includes(child)) child.remove();
-  children.forEach((child, i) => parent.children[i] === child || parent.insertBefore(child, parent.children[i] ?? null));
+  for (const [i, child] of children.entries())
+    if (parent.children[i] !== child) parent.insertBefore(child, parent.children[i] ?? null);
 }
 
 export function showNotices(container, notices = []) {

@@ -34,7 +34,12 @@ function newCard(song) {
     element("span", { className: "song-tags", dir: "auto" }, tags),
     element("time", { className: "hint" }),
   );
-  const words = element("details", { hidden: !lyrics }, element("summary", {}, "Lyrics"), element("p", { dir: "auto" }, lyrics));
+  const words = element(
+    "details",
+    { hidden: !lyrics },
+    element("summary", {}, "Lyrics"),
+    element("p", { dir: "auto" }, lyrics),
+  );
   return element("article", { className: "card song" }, header, words, element("ol"));
 }
 
@@ -44,7 +49,10 @@ function showGroup(card, group) {
   setText(card.querySelector("time"), date.toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
   const inOrder = [...group].reverse();
   inOrder.forEach((take, i) => take.show(i + 1));
-  setChildren(card.querySelector("ol"), inOrder.map((take) => take.row));
+  setChildren(
+    card.querySelector("ol"),
+    inOrder.map((take) => take.row),
+  );
 }
 
 function show(songs) {
@@ -67,8 +75,10 @@ function show(songs) {
   byId("compare-hint").hidden = groups.size === songs.length;
   if (player.take && !takes.has(player.take.song.id)) player.close();
   player.show();
-  if (hadFocus && !byId("history").contains(document.activeElement)) byId("history-heading").focus({ preventScroll: true });
-  if (ended.length) announce(ended.map(({ song, number }) => `${titleOf(song)}, take ${number}: ${song.status}.`).join(" "));
+  if (hadFocus && !byId("history").contains(document.activeElement))
+    byId("history-heading").focus({ preventScroll: true });
+  if (ended.length)
+    announce(ended.map(({ song, number }) => `${titleOf(song)}, take ${number}: ${song.status}.`).join(" "));
 }
 
 export async function refreshHistory() {
@@ -81,7 +91,8 @@ export async function refreshHistory() {
     show(songs);
     byId("older").hidden = !hasMore;
   }
-  if (!document.hidden) timer = setTimeout(refreshHistory, songs?.some((song) => !song.finished_at) ? BUSY_MS : IDLE_MS);
+  if (!document.hidden)
+    timer = setTimeout(refreshHistory, songs?.some((song) => !song.finished_at) ? BUSY_MS : IDLE_MS);
 }
 
 /** `reuse(song)` puts a take's settings in the form. */

@@ -22,7 +22,9 @@ export const keyProtocols = () =>
 export function replaceKey(refused) {
   if (refused !== key) return Promise.resolve();
   asking ??= new Promise((resolve) => {
-    form.querySelector(".problem").textContent = key ? "The server did not accept that key. Check it, and try again." : "";
+    form.querySelector(".problem").textContent = key
+      ? "The server did not accept that key. Check it, and try again."
+      : "";
     form.onsubmit = (event) => {
       event.preventDefault();
       key = form.elements.key.value.trim();

@@ -17,7 +17,7 @@ let masks = [];
 
 const pngOf = (source) => new Promise((resolve) => source.toBlob(resolve));
 
-/** Browsers all turn a JPEG upright as the server does, but differ on other formats: those are sent as they are shown. */
+/** Browsers turn a JPEG upright as the server does, but not every other format: those are sent as they are shown. */
 async function readPicture(file) {
   const bitmap = await createImageBitmap(file).catch(() => null);
   const bytes = bitmap ? new TextDecoder("latin1").decode(await file.arrayBuffer()) : "";
@@ -54,7 +54,9 @@ function legendRow(mask) {
 }
 
 function noticesOn({ phrases, ended }) {
-  const notices = phrases.filter(({ full }) => full).map(({ text }) => `There may be more of “${text}” than the model can mark.`);
+  const notices = phrases
+    .filter(({ full }) => full)
+    .map(({ text }) => `There may be more of “${text}” than the model can mark.`);
   if (ended === "limit") notices.push("The model's answer was cut short. Allow it more tokens under More settings.");
   if (!masks.length) notices.unshift("Nothing was found. Try other words, or a lower score under More settings.");
   return [...notices, ...(result.notices ?? [])];
@@ -91,8 +93,12 @@ async function take(file) {
 async function segment(signal) {
   if (!loading) throw new Error("There is no picture yet. Drop one here, or choose one.");
   const { phrases: lines = "", ...values } = valuesOf(form);
-  const phrases = lines.split("\n").map((line) => line.trim()).filter(Boolean);
-  if (!phrases.length && !values.instruction?.trim()) throw new Error("Say what to find: type an instruction, or name some things.");
+  const phrases = lines
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+  if (!phrases.length && !values.instruction?.trim())
+    throw new Error("Say what to find: type an instruction, or name some things.");
   show(await upload("v1/segment", { ...values, phrases, image: (await loading).file }, signal));
   announce(`${counted(masks.length, "mask")} found.`);
   reveal(byId("picture"));

@@ -11,7 +11,9 @@ const loudest = (block) => block.reduce((most, sample) => Math.max(most, Math.ab
 /** Gives `{hz, onBlock, close}`. Set `onBlock` to be called with each Int16Array of mono sound. */
 export async function openMicrophone(meter) {
   if (!isSecureContext)
-    throw new Error("Browsers allow the microphone only over HTTPS or on localhost. Open this page in one of those ways.");
+    throw new Error(
+      "Browsers allow the microphone only over HTTPS or on localhost. Open this page in one of those ways.",
+    );
   const context = new AudioContext(); // At the device's own rate: some browsers cannot record at another.
   let stream;
   try {

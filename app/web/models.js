@@ -10,7 +10,7 @@ const notice = (...parts) => element("p", { className: "notice" }, ...parts);
 
 function adviceOn(model) {
   if (model.status === "damaged") return notice(`${model.id} is damaged on the server. Download it there again.`);
-  return notice(`${model.id} is not downloaded. To use it, run this on the server:`, element("code", {}, model.pull));
+  return notice(`${model.id} is not downloaded. On the server, run:`, element("code", {}, model.pull));
 }
 
 export async function refreshModels() {
@@ -48,7 +48,8 @@ export class ModelPicker {
     const isDefault = (model) => model.default_for.includes(this.role);
     const offered = (this.#offered = models.filter((model) => isDefault(model) || model.tasks.includes(this.task)));
     const usable = offered.filter(isUsable);
-    const chosen = offered.find((model) => model.id === this.#wanted) ?? usable.find(isDefault) ?? usable[0] ?? offered[0];
+    const chosen =
+      offered.find((model) => model.id === this.#wanted) ?? usable.find(isDefault) ?? usable[0] ?? offered[0];
     const option = (model) => new Option(isUsable(model) ? model.id : `${model.id} (${model.status})`, model.id);
     this.#select.replaceChildren(...(chosen ? offered.map(option) : [new Option("None", "")]));
     this.#select.value = chosen?.id ?? "";
@@ -57,7 +58,8 @@ export class ModelPicker {
     const lacking = (chosen ? offered : models).filter((model) => !isUsable(model));
     const notes = lacking.map(adviceOn);
     if (chosen?.note) notes.unshift(notice(sentence(chosen.note)));
-    if (!chosen) notes.unshift(notice(`This server has no model for ${this.role}. Start it with one, or with no -m at all.`));
+    if (!chosen)
+      notes.unshift(notice(`This server has no model for ${this.role}. Start it with one, or with no -m at all.`));
     this.#notes.replaceChildren(...notes);
     this.#notes.hidden = !notes.length;
     this.onChange(chosen);

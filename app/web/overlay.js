@@ -1,6 +1,17 @@
 // Draws a picture and its masks on a canvas.
 
-const COLOURS = ["#ffb000", "#35c4f0", "#ff6f91", "#5fd068", "#b18cff", "#ff8345", "#2fd6b5", "#f2e14c", "#7c9dff", "#f08ae6"];
+const COLOURS = [
+  "#ffb000",
+  "#35c4f0",
+  "#ff6f91",
+  "#5fd068",
+  "#b18cff",
+  "#ff8345",
+  "#2fd6b5",
+  "#f2e14c",
+  "#7c9dff",
+  "#f08ae6",
+];
 const LEAST_SIDE = 800; // A smaller picture is enlarged, so that the numbers are sharp.
 const MOST_SIDE = 4096; // Phones refuse a larger canvas.
 
@@ -54,7 +65,12 @@ function freeCentre({ width, height }, radius, x, y, taken) {
 }
 
 function drawNumber(context, number, centre, radius) {
-  Object.assign(context, { fillStyle: colourOf(number), lineWidth: radius / 10, textAlign: "center", textBaseline: "middle" });
+  Object.assign(context, {
+    fillStyle: colourOf(number),
+    lineWidth: radius / 10,
+    textAlign: "center",
+    textBaseline: "middle",
+  });
   context.beginPath();
   context.arc(...centre, radius, 0, 2 * Math.PI);
   context.fill();

@@ -18,7 +18,9 @@ async function connect(model) {
   // A browser does not say why a socket failed, but a plain request is refused for the same reason, or else with 426.
   await request(path).catch((error) => error.status === 426 || Promise.reject(error));
   if (key !== currentKey()) return connect(model);
-  throw new Error("The conversation could not be opened. If Motet is behind a proxy, that must let WebSockets through.");
+  throw new Error(
+    "The conversation could not be opened. If Motet is behind a proxy, that must let WebSockets through.",
+  );
 }
 
 export class Session {
@@ -37,7 +39,7 @@ export class Session {
     return this.#reply !== null || this.#speaker.isSounding;
   }
 
-  async open({ model = "default", instructions, max_output_tokens, speaks, transcribes, turns }) {
+  async open({ model = "default", speaks, transcribes, turns, ...settings }) {
     this.#socket = await connect(model);
     if (this.#isClosed) {
       this.#socket.close();
@@ -45,9 +47,12 @@ export class Session {
     }
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
     this.#socket.onclose = this.onLost;
-    const input = { transcription: transcribes ? {} : null, turn_detection: turns === "pause" ? { type: "server_vad" } : null };
+    const input = {
+      transcription: transcribes ? {} : null,
+      turn_detection: turns === "pause" ? { type: "server_vad" } : null,
+    };
     const output_modalities = [speaks ? "audio" : "text"];
-    this.#send("session.update", { session: { type: "realtime", instructions, max_output_tokens, output_modalities, audio: { input } } });
+    this.#send("session.update", { session: { type: "realtime", ...settings, output_modalities, audio: { input } } });
   }
 
   close() {
@@ -107,7 +112,8 @@ export class Session {
 
   /** An error names the event that caused it by its id, so the type serves as that. */
   #send(type, fields) {
-    if (this.#socket?.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify({ type, event_id: type, ...fields }));
+    if (this.#socket?.readyState === WebSocket.OPEN)
+      this.#socket.send(JSON.stringify({ type, event_id: type, ...fields }));
   }
 
   #receive(event) {

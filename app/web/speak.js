@@ -22,7 +22,11 @@ function readingCard({ input, voice }, blob, headers) {
     { className: "card stack reading" },
     element("p", { dir: "auto" }, input),
     element("audio", { controls: true, src: URL.createObjectURL(blob), ariaLabel: `Reading with seed ${seed}` }),
-    element("p", { className: "notice", hidden: !wasCut }, "The speech was cut short. Allow more frames under More settings."),
+    element(
+      "p",
+      { className: "notice", hidden: !wasCut },
+      "The speech was cut short. Allow more frames under More settings.",
+    ),
     element(
       "div",
       { className: "row" },
@@ -41,7 +45,10 @@ async function speak(signal) {
   readings.prepend(card);
   announce("The reading is ready.");
   reveal(card);
-  card.querySelector("audio").play().catch(() => {}); // If the browser holds it back, it has a button.
+  card
+    .querySelector("audio")
+    .play()
+    .catch(() => {}); // If the browser holds it back, it has a button.
 }
 
 export function startSpeak({ SpeechRequest }, { voices, default: usual }) {

@@ -9,7 +9,8 @@ export const titleOf = (song) => song.request.title.trim() || "Untitled";
 
 function stateOf({ status, stage, seconds, playable_seconds: playable, ended }) {
   if (status === "done") return clock(seconds) + (ended === "limit" ? ", cut at the limit" : "");
-  if (status !== "running") return { queued: "Waiting its turn", cancelled: "Cancelled", failed: "Failed" }[status] ?? status;
+  if (status !== "running")
+    return { queued: "Waiting its turn", cancelled: "Cancelled", failed: "Failed" }[status] ?? status;
   const written = seconds ? `: ${clock(seconds)} written` : "";
   return `${STAGES[stage] ?? "Starting"}${written}${playable ? `, ${clock(playable)} to hear` : ""}`;
 }
@@ -94,7 +95,8 @@ export class Take {
   }
 
   async #delete() {
-    if (!(await confirmDeleting(`Take ${this.number} of “${this.title}”, with seed ${this.song.request.seed},`))) return;
+    if (!(await confirmDeleting(`Take ${this.number} of “${this.title}”, with seed ${this.song.request.seed},`)))
+      return;
     if (player.take === this) player.close();
     await request(this.path, { method: "DELETE" });
     await this.actions.refresh();

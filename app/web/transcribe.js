@@ -1,6 +1,19 @@
 // Recording or dropping audio, and its transcript.
 import { upload } from "./api.js";
-import { announce, button, byId, clock, download, element, icon, reporting, reveal, setText, showNotices, stem } from "./dom.js";
+import {
+  announce,
+  button,
+  byId,
+  clock,
+  download,
+  element,
+  icon,
+  reporting,
+  reveal,
+  setText,
+  showNotices,
+  stem,
+} from "./dom.js";
 import { onFile, onSubmit, problemOf, valuesOf } from "./forms.js";
 import { oneAtATime, openMicrophone } from "./microphone.js";
 import { ModelPicker } from "./models.js";
@@ -17,7 +30,9 @@ let recording = null;
 function subtitles(segments) {
   const stamp = (seconds) => new Date(Math.round(seconds * 1000)).toISOString().slice(11, 23).replace(".", ",");
   const lines = (text) => text.trim().replace(/\n\s*\n/g, "\n"); // A blank line would end the cue.
-  return segments.map(({ start, end, text }, i) => `${i + 1}\n${stamp(start)} --> ${stamp(end)}\n${lines(text)}\n\n`).join("");
+  return segments
+    .map(({ start, end, text }, i) => `${i + 1}\n${stamp(start)} --> ${stamp(end)}\n${lines(text)}\n\n`)
+    .join("");
 }
 
 function segmentRow({ start, text }) {
@@ -41,7 +56,11 @@ function show({ text = "", segments = [], notices = [] }) {
 
 async function transcribe(signal) {
   if (!file) throw new Error("There is no audio yet. Choose a file, or record some.");
-  const result = await upload("v1/audio/transcriptions", { ...valuesOf(form), response_format: "verbose_json", file }, signal);
+  const result = await upload(
+    "v1/audio/transcriptions",
+    { ...valuesOf(form), response_format: "verbose_json", file },
+    signal,
+  );
   show(result.text ? result : { notices: ["No words were heard.", ...(result.notices ?? [])] });
   announce("The transcript is ready.");
   reveal(byId("transcript"));
@@ -70,7 +89,10 @@ async function startRecording() {
   const microphone = await openMicrophone(byId("record-level"));
   if (view.hidden) return microphone.close();
   const blocks = [];
-  microphone.onBlock = (block) => setText(byId("record-time"), clock((blocks.push(block) * block.length) / microphone.hz));
+  microphone.onBlock = (block) => {
+    blocks.push(block);
+    setText(byId("record-time"), clock((blocks.length * block.length) / microphone.hz));
+  };
   recording = { microphone, blocks };
   audio.pause();
   showRecorder();

@@ -1,7 +1,11 @@
 // The conversation as it is shown: a bubble for each turn, filled in from the server's events.
 import { byId, element, sentence } from "./dom.js";
 
-const ENDINGS = { cancelled: "Interrupted.", incomplete: "Cut at the longest reply allowed.", failed: "The reply failed." };
+const ENDINGS = {
+  cancelled: "Interrupted.",
+  incomplete: "Cut at the longest reply allowed.",
+  failed: "The reply failed.",
+};
 const TRANSCRIPT = "conversation.item.input_audio_transcription";
 
 const log = byId("turns");
@@ -12,9 +16,9 @@ function showLog(hasTurns) {
   byId("talk-view").querySelector(".empty").hidden = hasTurns;
 }
 
-function addTurn(id, isMine, text = "", remark = "") {
+function addTurn(id, isMine, text = "") {
   const words = element("p", { className: "words", dir: "auto" }, text);
-  const note = element("p", { className: "hint" }, remark);
+  const note = element("p", { className: "hint" }, isMine && !text ? "Spoken" : "");
   const who = element("p", { className: "who" }, isMine ? "You" : "Motet");
   // A screen reader waits for a busy turn, rather than reading it out in pieces.
   const bubble = element("div", { className: isMine ? "turn mine" : "turn", ariaBusy: !isMine }, who, words, note);
@@ -30,7 +34,7 @@ function endReply({ status, output: [item], notices = [] }) {
 }
 
 const HANDLERS = {
-  "conversation.item.added": ({ item: { id, content: [part] } }) => addTurn(id, true, part.text, part.text ? "" : "Spoken"),
+  "conversation.item.added": ({ item }) => addTurn(item.id, true, item.content[0].text),
   [`${TRANSCRIPT}.completed`]: ({ item_id, transcript }) => turns.get(item_id)?.words.append(transcript),
   [`${TRANSCRIPT}.failed`]: ({ item_id, error }) => turns.get(item_id)?.note.append(`. ${sentence(error.message)}`),
   "response.output_item.added": ({ item }) => addTurn(item.id, false),

@@ -5,8 +5,22 @@ const BROKEN_OFF = "The sound broke off: the song was stopped, or the connection
 /** A mono file from blocks of Int16Array. */
 export function writeWav(blocks, hz, name) {
   const size = blocks.reduce((sum, block) => sum + block.byteLength, 0);
-  const [u16, u32] = [Uint16Array, Uint32Array].map((Type) => (...values) => Type.of(...values));
-  const header = ["RIFF", u32(36 + size), "WAVEfmt ", u32(16), u16(1, 1), u32(hz, 2 * hz), u16(2, 16), "data", u32(size)];
+  const [u16, u32] = [Uint16Array, Uint32Array].map(
+    (Type) =>
+      (...values) =>
+        Type.of(...values),
+  );
+  const header = [
+    "RIFF",
+    u32(36 + size),
+    "WAVEfmt ",
+    u32(16),
+    u16(1, 1),
+    u32(hz, 2 * hz),
+    u16(2, 16),
+    "data",
+    u32(size),
+  ];
   return new File([...header, ...blocks], name, { type: "audio/wav" });
 }
 

@@ -138,9 +138,10 @@ def pose(page, server, path):
     for seed in (7, 8):
         server.finish(server.submit(request | {"seed": seed}))
     expect(page.get_by_role("button", name="Download take")).to_have_count(5)
-    page.set_viewport_size({"width": 1280, "height": 980})
+    page.set_viewport_size({"width": 1280, "height": 1030})
     press(page.locator(".song").last, "Play take 2")
     expect(page.locator("#player-time")).to_contain_text("0:06 /")
+    page.evaluate("scrollTo(0, 0)")
     page.mouse.move(0, 0)
     page.screenshot(path=path)
 
@@ -188,8 +189,13 @@ def test_takes_are_made_compared_saved_reused_and_deleted(page, server):
         press(page, answer)
         expect(card.locator(".take")).to_have_count(left)
     assert [each["request"]["seed"] for each in songs_of(server)] == [42, 42]
+
+    page.route(re.compile("/v1/songs$"), lambda route: route.continue_(url=f"{route.request.url}?limit=1"))
     page.reload()
     expect(view.locator("[name=lyrics]")).to_have_value(words["lyrics"])
+    expect(card.locator(".take")).to_have_count(1)
+    press(view, "Show older songs")
+    expect(card.locator(".take")).to_have_count(2)
 
 
 def test_a_song_is_heard_while_it_is_made_and_can_be_cancelled(page, server):
@@ -204,6 +210,7 @@ def test_a_song_is_heard_while_it_is_made_and_can_be_cancelled(page, server):
         start = next(response.iter_bytes(1 << 18))
     press(take, "Cancel take 1")
     expect(take.locator(".state")).to_have_text("Cancelled")
+    expect(page.get_by_role("status")).to_have_text("Long, take 1: cancelled.")
     assert server.song(id)["status"] == "cancelled"
     page.evaluate("sounded.length = 3")
     heard, want = sounded(page), np.frombuffer(start[start.index(b"data") + 8 :], np.int16)[::2]
@@ -241,7 +248,7 @@ def test_a_song_is_made_played_and_deleted_by_keyboard_alone(page, server):
     for selector, keys in [*steps, ("[name=max_seconds]", "1"), ("[name=codec_window]", "7.44\n")]:
         tab_to(selector)
         page.keyboard.type(keys)
-    expect(page.get_by_role("status")).to_have_text("Untitled, take 1: done.")
+    expect(page.get_by_role("button", name="Download take 1")).to_be_visible()
     assert [(each["request"]["lyrics"], each["request"]["tags"]) for each in songs_of(server)] == [("la", "major")]
     tab_to("[aria-label='Play take 1']")
     page.keyboard.press("Space")
@@ -302,9 +309,10 @@ def test_a_text_is_spoken(page, server):
 
 def test_a_typed_conversation_is_shown_and_heard(page):
     events, view = traffic(page), go(page, "Talk")
-    fill(view, instructions=MARKUP, max_output_tokens=24, message=MARKUP)
+    fill(view, instructions=MARKUP, max_output_tokens=24, seed=11, message=MARKUP)
     press(view, "Send")
     expect(view.locator(".turn[aria-busy=false]:not(.mine)")).to_have_count(1)
+    expect(view.locator(".turn").last).to_contain_text("Cut at the longest reply allowed.")
     assert of_type(events, "session.updated")[0]["session"]["instructions"] == MARKUP
     (reply,) = of_type(events, "response.output_text.done")
     assert view.locator(".words").all_text_contents() == [MARKUP, reply["text"]]
@@ -312,11 +320,10 @@ def test_a_typed_conversation_is_shown_and_heard(page):
     assert np.array_equal(sounded(page), sound_in(events, "response.output_audio.delta", "delta"))
 
     press(view, "New conversation")
-    fill(view, max_output_tokens=16384, message="Go on and on.")
+    fill(view, max_output_tokens=16384, message=MARKUP)
     # Pressed from within the page as the reply begins, since nothing says how long a random model will talk.
     view.locator("#interrupt").evaluate(
-        "(button) => new MutationObserver(() => button.hidden || setTimeout(() => button.hidden || button.click()))"
-        ".observe(button, { attributes: true })"
+        "(button) => new MutationObserver(() => button.hidden || button.click()).observe(button, { attributes: true })"
     )
     press(view, "Send")
     expect(view.locator(".turn").last).to_contain_text("Interrupted.")
