@@ -13,6 +13,7 @@ import httpx2
 import openai
 import soundfile
 from parity_cases import PARITY
+from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 from speech_files import HZ, wait_until
 
@@ -38,6 +39,11 @@ def song(seconds, **more):
 def wav(samples, hz=HZ, format="WAV"):
     file = io.BytesIO()
     soundfile.write(file, samples, hz, format=format)
+    return file.getvalue()
+
+
+def picture():
+    Image.effect_mandelbrot((40, 30), (-2, -1, 1, 1), 20).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 

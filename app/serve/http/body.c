@@ -32,8 +32,12 @@ motet_status body_read_json(const char *bytes, size_t n_bytes, json_t **json, pr
     if (count_values(bytes, n_bytes) > MAX_VALUES)
         return FAULT(p, FAULT_TOO_LARGE, "the JSON has over %d values; send fewer", MAX_VALUES);
     if ((*json = json_loadb(bytes, n_bytes, JSON_DECODE_ANY, &error))) return MOTET_OK;
-    if (json_error_code(&error) == json_error_null_character)
-        return FAULT(p, FAULT_MALFORMED, "a text holds a NUL; take it out");
+    /* JSON's integers have no limit, and Jansson's do. */
+    if (json_error_code(&error) == json_error_numeric_overflow &&
+        (*json = json_loadb(bytes, n_bytes, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &error)))
+        return MOTET_OK;
+    if (json_error_code(&error) == json_error_null_character || json_error_code(&error) == json_error_null_byte_in_key)
+        return REFUSE(&p->error, "a text holds a NUL; take it out");
     return FAULT(p, FAULT_MALFORMED, "the request is not JSON in UTF-8 (line %d, column %d: %s)", error.line,
                  error.column, error.text);
 }
@@ -61,6 +65,8 @@ static motet_status store_field(form *f)
         return X_FAULT(f->x, FAULT_TOO_LARGE, "the form has over %d fields", MAX_FORM_FIELDS);
     if (schema && !is_list && json_object_get(f->fields, f->name))
         return X_FAULT(f->x, FAULT_MALFORMED, "%s is given twice", f->name);
+    if (schema && !is_file && strlen(buffer_text(&f->value)) < f->value.n_bytes)
+        return REFUSE(f->x->err, "%s holds a NUL; take it out", f->name);
     json_t *value = is_file || !schema ? json_string("")
                                        : schema_read_text(is_list ? json_object_get(schema, "items") : schema,
                                                           buffer_text(&f->value), f->value.n_bytes);
@@ -124,7 +130,8 @@ static motet_status read_query(exchange *x, const json_t *parameters)
     size_t i;
     json_array_foreach (parameters, i, parameter)
         if (same_text(member_text(parameter, "in"), "query"))
-            json_object_set(properties, member_text(parameter, "name"), json_object_get(parameter, "schema"));
+            json_object_set_new(properties, member_text(parameter, "name"),
+                                json_deep_copy(json_object_get(parameter, "schema")));
     form f = {.x = x, .properties = properties, .fields = x->query = allocated(json_object())};
     MHD_get_connection_values_n(x->connection, MHD_GET_ARGUMENT_KIND, take_argument, &f);
     begin_field(&f, NULL);

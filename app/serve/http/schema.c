@@ -45,11 +45,11 @@ static bool has_its_type(const json_t *schema, const json_t *value)
            (is_whole && schema_allows(schema, "integer"));
 }
 
-/* Says "PATH must WHAT FIGURE", and takes the figure, which may be NULL. */
-static motet_status refuse(walk *w, const char *what, json_t *figure)
+/* Says "PATH must WHAT FIGURE". The figure may be NULL. */
+static motet_status refuse(walk *w, const char *what, const json_t *figure)
 {
     buffer shown = {0};
-    if (figure) buffer_add_json(&shown, figure);
+    if (figure) buffer_add_json(&shown, json_deep_copy(figure));
     bool is_long = shown.n_bytes > MOST_CHOICES_SHOWN;
     buffer_cut(&shown, MOST_CHOICES_SHOWN);
     problem_blame(w->p, buffer_text(&w->path));
@@ -65,9 +65,9 @@ static motet_status check_range(walk *w, const json_t *schema, const char *const
                                 double amount)
 {
     for (int i = 0; i < 2; i++) {
-        json_t *bound = json_object_get(schema, keys[i]);
+        const json_t *bound = json_object_get(schema, keys[i]);
         if (bound && (i ? amount > json_number_value(bound) : amount < json_number_value(bound)))
-            return refuse(w, what[i], json_incref(bound));
+            return refuse(w, what[i], bound);
     }
     return MOTET_OK;
 }
@@ -140,11 +140,10 @@ static motet_status check_any_of(walk *w, const json_t *options, json_t *value)
 static motet_status check(walk *w, const json_t *schema, json_t *value)
 {
     schema = schema_resolve(w->api, schema);
-    json_t *choices = json_object_get(schema, "enum");
+    const json_t *choices = json_object_get(schema, "enum");
     if (json_object_get(schema, "anyOf")) return check_any_of(w, json_object_get(schema, "anyOf"), value);
-    if (!has_its_type(schema, value))
-        return refuse(w, "must be of the type", json_incref(json_object_get(schema, "type")));
-    if (choices && !lists(choices, value)) return refuse(w, "must be one of", json_incref(choices));
+    if (!has_its_type(schema, value)) return refuse(w, "must be of the type", json_object_get(schema, "type"));
+    if (choices && !lists(choices, value)) return refuse(w, "must be one of", choices);
     if (json_is_object(value)) return check_object(w, schema, value);
     if (json_is_array(value)) return check_array(w, schema, value);
     if (json_is_number(value))
@@ -166,11 +165,10 @@ motet_status schema_check(const json_t *api, const json_t *schema, json_t *value
 
 json_t *schema_read_text(const json_t *schema, const char *text, size_t n_bytes)
 {
-    if (memchr(text, '\0', n_bytes)) return NULL;
     if (schema_allows(schema, "boolean") && (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0))
         return json_boolean(strcasecmp(text, "true") == 0);
     json_t *number = schema_allows(schema, "number") || schema_allows(schema, "integer")
-                         ? json_loadb(text, n_bytes, JSON_DECODE_ANY, NULL)
+                         ? json_loadb(text, n_bytes, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL)
                          : NULL;
     if (json_is_number(number)) return number;
     json_decref(number);

@@ -12,5 +12,5 @@ bool schema_allows(const json_t *schema, const char *type);
 /* On success, takes out of objects whatever is null or has no place in the schema, so that a route sees neither. */
 motet_status schema_check(const json_t *api, const json_t *schema, json_t *value, problem *p);
 /* What a text in a form or a query stands for: a number or a truth, if the schema wants one and it reads as one. NULL
- * if it is not UTF-8, or has a NUL. Yours. */
+ * if it is not UTF-8. Yours. */
 json_t *schema_read_text(const json_t *schema, const char *text, size_t n_bytes);
