@@ -10,7 +10,7 @@ typedef struct {
     const serve_settings *settings;
     char *url;
     bool is_loopback;
-    json_t *api; /* The OpenAPI file, which requests are checked against. */
+    json_t *api; /* The OpenAPI file. Threads share it, so copy its parts: Jansson's counts of references would race. */
     catalog *models;
     runner *engine;
     store *kept;

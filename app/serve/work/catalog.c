@@ -230,11 +230,11 @@ static json_t *describe(const catalog *c, served_model *model, served_model *con
     for (model_need need = 0; need < N_NEEDS; need++)
         if (defaults[need] == model) json_array_append_new(roles, json_string(needs[need].label));
     const char *state = model->is_loaded ? "loaded" : model->facts ? "ready" : is_missing ? "missing" : "damaged";
-    return allocated(json_pack("{ss ss sI ss ss so so so* sO* sO*}", "id", model->name, "object", "model", "created",
+    return allocated(json_pack("{ss ss sI ss ss so so so* ss* ss*}", "id", model->name, "object", "model", "created",
                                (json_int_t)c->opened_at, "owned_by", "motet", "status", state, "tasks",
                                tasks ? json_deep_copy(tasks) : json_array(), "default_for", roles, "pull",
                                is_missing ? json_sprintf("motet pull -m %s", model->source) : NULL, "family",
-                               json_object_get(model->facts, "family"), "note", json_object_get(model->facts, "note")));
+                               member_text(model->facts, "family"), "note", member_text(model->facts, "note")));
 }
 
 json_t *catalog_list(catalog *c)

@@ -28,6 +28,8 @@ struct ticket {
     job_order order;
     int engine_bell;
     json_t *facts;
+    json_t
+        *clients_facts; /* A copy, since the client may hold parts of it while the engine's thread frees the ticket. */
     parcel *being_read;
 
     pthread_mutex_t lock; /* For the rest. */
@@ -165,14 +167,17 @@ const motet_event *ticket_next(ticket *t)
     return p ? &p->event : NULL;
 }
 
-const json_t *ticket_facts(const ticket *t)
+const json_t *ticket_facts(ticket *t)
 {
-    return t->facts;
+    if (!t->clients_facts) t->clients_facts = json_deep_copy(t->facts);
+    return t->clients_facts;
 }
 
 void ticket_close(ticket *t)
 {
-    if (t) let_go(t, &t->is_closed);
+    if (!t) return;
+    json_decref(t->clients_facts);
+    let_go(t, &t->is_closed);
 }
 
 /* ---- The engine's side ---- */

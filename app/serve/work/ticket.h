@@ -31,7 +31,7 @@ size_t ticket_backlog(ticket *t);
 /* The oldest unread event, or NULL. Borrowed until the next call. While many are unread, the job waits. */
 const motet_event *ticket_next(ticket *t);
 /* From the first event on, unless that is a failure: an object with the descriptions of the "model" and any "image". */
-const json_t *ticket_facts(const ticket *t);
+const json_t *ticket_facts(ticket *t);
 /* Stops the job if it still runs. The bell is not rung again. NULL is allowed. */
 void ticket_close(ticket *t);
 
