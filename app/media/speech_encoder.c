@@ -13,8 +13,8 @@ enum { BLOCK = 2048 };
 
 struct speech_encoder {
     audio_writer *writer;
-    sonicStream pace; /* NULL at the speech's own speed. */
-    bool is_aac;
+    sonicStream pace;            /* NULL at the speech's own speed. */
+    bool is_aac, needs_a_sample; /* Of nothing, the codecs make a file that no player opens. */
 };
 
 motet_status speech_encoder_open(const char *format, bool streams, int rate_hz, double speed, speech_encoder **encoder,
@@ -22,6 +22,7 @@ motet_status speech_encoder_open(const char *format, bool streams, int rate_hz, 
 {
     speech_encoder *e = *encoder = zeroed(1, sizeof *e);
     e->is_aac = same_text(format, "aac");
+    e->needs_a_sample = !same_text(format, "pcm") && !same_text(format, "wav");
     if (speed != 1) sonicSetSpeed(e->pace = allocated(sonicCreateStream(rate_hz, 1)), (float)speed);
     motet_status status = e->is_aac ? ffmpeg_check_aac(err) : MOTET_OK;
     if (status == MOTET_OK)
@@ -46,6 +47,7 @@ static motet_status write_paced(speech_encoder *e, motet_error *err)
 motet_status speech_encoder_add(speech_encoder *e, const float *samples, size_t n_samples, buffer *out,
                                 motet_error *err)
 {
+    e->needs_a_sample &= !n_samples;
     if (!e->pace) TRY(audio_writer_add(e->writer, samples, n_samples, err));
     for (size_t n; e->pace && n_samples; n_samples -= n) {
         float block[BLOCK];
@@ -64,6 +66,7 @@ motet_status speech_encoder_finish(speech_encoder *e, buffer *out, motet_error *
         allocated(sonicFlushStream(e->pace) ? e : NULL);
         TRY(write_paced(e, err));
     }
+    if (e->needs_a_sample) TRY(audio_writer_add(e->writer, &(float){0}, 1, err));
     TRY(audio_writer_finish(e->writer, err));
     buffer wav = {0};
     audio_writer_drain(e->writer, e->is_aac ? &wav : out);

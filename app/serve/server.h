@@ -20,7 +20,7 @@ typedef struct {
 
     atomic_bool is_stopping; /* No new work is taken. */
     int last_bell;           /* Rung, and left so, when the requests under way have had their time. */
-    atomic_size_t n_working, n_held_bytes;
+    atomic_size_t n_working, n_watchers, n_held_bytes;
     pthread_mutex_t picture_lock; /* One is decoded at a time, which bounds the memory for it. */
 } server;
 

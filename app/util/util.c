@@ -55,6 +55,17 @@ void error_prefix(motet_error *err, const char *format, ...)
     free(context);
 }
 
+void error_replace(motet_error *err, const char *words, const char *with)
+{
+    char *text = format_text("%s", "");
+    const char *rest = err->message;
+    for (const char *at; *words && (at = strstr(rest, words)); rest = at + strlen(words))
+        append_text(&text, "%.*s%s", (int)(at - rest), rest, with);
+    append_text(&text, "%s", rest);
+    error_write(err, "%s", text);
+    free(text);
+}
+
 char *format_text(const char *format, ...)
 {
     char *text;

@@ -11,6 +11,8 @@
 void error_write(motet_error *err, const char *format, ...) APP_PRINTF(2);
 /* Puts "<context>: " before the message that is already there. */
 void error_prefix(motet_error *err, const char *format, ...) APP_PRINTF(2);
+/* Wherever it stands in the message. */
+void error_replace(motet_error *err, const char *words, const char *with);
 
 /* Macros, so that analysers see which status comes back. */
 #define FAIL(err, status, ...) (error_write(err, __VA_ARGS__), (status))

@@ -118,7 +118,7 @@ export function startComposer({ SongRequest }) {
   const { enum: formats, default: usual } = SongRequest.properties.format;
   fields.format.append(...formats.filter(Boolean).map((name) => new Option(name.toUpperCase(), name, name === usual)));
   describeFields(form, SongRequest);
-  picker = new ModelPicker(form, { task: "sing", role: "songs", onChange: suggestTags });
+  picker = new ModelPicker(form, { task: "sing", onChange: suggestTags });
   byId("sections").append(...SECTIONS.map((name) => button({ onclick: () => addSection(name) }, name)));
   fill(recall("draft") ?? {});
   form.oninput = onEdit;

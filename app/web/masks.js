@@ -106,7 +106,7 @@ async function segment(signal) {
 
 export function startMasks({ SegmentForm }) {
   describeFields(form, SegmentForm);
-  new ModelPicker(form, { task: "segment", role: "masks" });
+  new ModelPicker(form, { task: "segment" });
   const abandon = onSubmit(form, "Looking…", segment);
   onFile(view, (file) => {
     abandon(); // Or the last picture's masks would land on this one.

@@ -26,9 +26,9 @@ export class ModelPicker {
   #offered = [];
   #wanted = null;
 
-  /** `task` and `role` are as in a model's `tasks` and `default_for`. */
-  constructor(form, { task, role, onChange = () => {} }) {
-    Object.assign(this, { task, role, onChange });
+  /** `task` is as in a model's `tasks` and `default_for`. */
+  constructor(form, { task, onChange = () => {} }) {
+    Object.assign(this, { task, onChange });
     form.querySelector(".model").append(element("label", {}, "Model", this.#select), this.#notes);
     pickers.push(this);
     this.fill();
@@ -45,7 +45,7 @@ export class ModelPicker {
 
   /** A default that is not downloaded gives way to a model that is. */
   fill() {
-    const isDefault = (model) => model.default_for.includes(this.role);
+    const isDefault = (model) => model.default_for.includes(this.task);
     const offered = (this.#offered = models.filter((model) => isDefault(model) || model.tasks.includes(this.task)));
     const usable = offered.filter(isUsable);
     const chosen =
@@ -59,7 +59,7 @@ export class ModelPicker {
     const notes = lacking.map(adviceOn);
     if (chosen?.note) notes.unshift(notice(sentence(chosen.note)));
     if (!chosen)
-      notes.unshift(notice(`This server has no model for ${this.role}. Start it with one, or with no -m at all.`));
+      notes.unshift(notice("This server has no model that can do this. Start it with one, or with no -m at all."));
     this.#notes.replaceChildren(...notes);
     this.#notes.hidden = !notes.length;
     this.onChange(chosen);

@@ -124,11 +124,6 @@ class Player {
     const speaker = new Speaker(SONG_HZ);
     signal.addEventListener("abort", () => speaker.close());
     const response = await request(`${take.path}/stream`, { signal });
-    // The song has been finished meanwhile, and this is its file.
-    if (response.headers.has("Content-Disposition")) {
-      await response.body.cancel();
-      return this.#playFile(take, at, signal);
-    }
     this.#position = () => at + speaker.playedSeconds;
     for await (const sound of readGrowingWav(response.body, at)) {
       signal.throwIfAborted();

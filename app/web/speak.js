@@ -52,8 +52,8 @@ async function speak(signal) {
 }
 
 export function startSpeak({ SpeechRequest }, { voices, default: usual }) {
-  form.elements.voice.append(...voices.map((voice) => new Option(voiceName(voice), voice, false, voice === usual)));
+  form.elements.voice.append(...voices.map(({ id }) => new Option(voiceName(id), id, false, id === usual)));
   describeFields(form, SpeechRequest);
-  new ModelPicker(form, { task: "say", role: "speech" });
+  new ModelPicker(form, { task: "say" });
   onSubmit(form, "Speaking…", speak);
 }

@@ -94,7 +94,7 @@ async function sendMessage() {
 }
 
 export function startTalk() {
-  new ModelPicker(form, { task: "talk", role: "conversations" });
+  new ModelPicker(form, { task: "talk" });
   byId("talk-settings").open = matchMedia("(min-width: 52rem)").matches; // On a phone they would push the talk away.
   form.onsubmit = (event) => event.preventDefault();
   message.form.onsubmit = (event) => {

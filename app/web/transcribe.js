@@ -110,7 +110,7 @@ export function startTranscribe({ TranscriptionRequest }) {
   const names = new Intl.DisplayNames("en", { type: "language" });
   const languages = TranscriptionRequest.properties.language.enum.map((code) => new Option(names.of(code), code));
   form.elements.language.append(...languages.sort((a, b) => a.text.localeCompare(b.text)));
-  new ModelPicker(form, { task: "transcribe", role: "transcriptions" });
+  new ModelPicker(form, { task: "transcribe" });
   onSubmit(form, "Transcribing…", transcribe);
   onFile(view, take);
   audio.onerror = () => (audio.hidden = true); // The server reads formats that the browser may not.

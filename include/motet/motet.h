@@ -191,8 +191,9 @@ MOTET_API const motet_event *motet_job_next(motet_job *job);
 MOTET_API void motet_job_cancel(motet_job *job);
 /* While a job is held, steps pass over it. It keeps what memory it has, and can still be fed or cancelled. */
 MOTET_API void motet_job_hold(motet_job *job, bool is_held);
-/* Whether a step could do nothing for it: it waits to be fed, or for another job's memory, or has ended. */
-MOTET_API bool motet_job_is_idle(const motet_job *job);
+typedef enum { MOTET_NEEDS_STEP, MOTET_NEEDS_INPUT, MOTET_NEEDS_MEMORY, MOTET_NEEDS_NOTHING } motet_need;
+/* What it waits for, held or not. Memory comes when another job ends, and one that has ended needs nothing. */
+MOTET_API motet_need motet_job_need(const motet_job *job);
 /* Stops the job if it is still running. */
 MOTET_API void motet_job_free(motet_job *job);
 

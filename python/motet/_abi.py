@@ -26,6 +26,7 @@ ParamType = IntEnum("ParamType", "FLAG INTEGER NUMBER TEXT CHOICE PATH INTS FLOA
 EventKind = IntEnum(
     "EventKind", "START PROGRESS TEXT CODES AUDIO STOP DONE SEGMENT THOUGHT NOTICE PHRASE MASK RECORD", start=0
 )
+Need = IntEnum("Need", "STEP INPUT MEMORY NOTHING", start=0)
 TOKENIZE_MARKERS, TOKENIZE_LOWERCASE = 1, 2
 
 
@@ -118,7 +119,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "motet_job_next": (POINTER(Event), PTR),
     "motet_job_cancel": (None, PTR),
     "motet_job_hold": (None, PTR, c_bool),
-    "motet_job_is_idle": (c_bool, PTR),
+    "motet_job_need": (c_int, PTR),
     "motet_job_free": (None, PTR),
     "motet_job_feed": (c_int, PTR, PTR, SIZE, ERR),
     "motet_job_backlog": (SIZE, PTR),

@@ -80,10 +80,12 @@ void motet_job_hold(motet_job *job, bool is_held)
     job->is_held = is_held;
 }
 
-bool motet_job_is_idle(const motet_job *job)
+motet_need motet_job_need(const motet_job *job)
 {
-    if (job->phase >= MOTET_JOB_ENDED) return true;
-    return !job->is_cancelled && (job->phase == MOTET_JOB_RUNNING ? job->is_idle : job->is_blocked);
+    if (job->phase >= MOTET_JOB_ENDED) return MOTET_NEEDS_NOTHING;
+    if (job->is_cancelled) return MOTET_NEEDS_STEP;
+    if (job->phase == MOTET_JOB_WAITING) return job->is_blocked ? MOTET_NEEDS_MEMORY : MOTET_NEEDS_STEP;
+    return job->is_idle ? MOTET_NEEDS_INPUT : MOTET_NEEDS_STEP;
 }
 
 void motet_job_free(motet_job *job)

@@ -177,8 +177,8 @@ def looks_around(client):
     for path in ("/", "/assets/openapi.json", "/v1/audio/voices"):
         client.ask("GET", path)
     client.ask("POST", "/v1/songs", [400], json=client.rng.choice([{"format": "?"}, {"seed": -1}, {"seed": "?"}]))
-    for conversation in json.loads(client.ask("GET", "/v1/conversations?limit=1"))["data"]:
-        client.ask("DELETE", f"/v1/conversations/{conversation['id']}", [200, 404])  # Another may be quicker.
+    for conversation in json.loads(client.ask("GET", "/v1/chat/conversations?limit=1"))["data"]:
+        client.ask("DELETE", f"/v1/chat/conversations/{conversation['id']}", [200, 404])  # Another may be quicker.
 
 
 def watches_a_song(client):

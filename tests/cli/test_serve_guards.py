@@ -125,9 +125,8 @@ def test_the_limit_on_a_body_is_exact_however_it_is_sent(server):
     for body in (fits + b" ", iter([fits, b" "]), bytes(30_000_000)):
         refusal(server.http.post("/v1/audio/speech", content=body), 413, "200000 bytes", "--max-body")
     with server.connect() as socket:  # At once, with nothing sent.
-        socket.sendall(
-            b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nX-Api-Key: s3cret\r\nContent-Length: 99999999999\r\n\r\n"
-        )
+        socket.sendall(b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nX-Api-Key: s3cret\r\n")
+        socket.sendall(b"Content-Length: 99999999999\r\n\r\n")
         assert "413" in status_line(socket)
     refusal(server.http.post("/v1/audio/speech", content=b"[" + b"," * 100_001), 413, "values")
 
@@ -259,6 +258,11 @@ def test_a_listed_model_is_served_once_it_has_been_pulled(motet, tmp_path):
         assert server.http.post("/v1/audio/transcriptions", **upload).json()["text"] == ""
         assert server.openai.models.retrieve(name).status == "loaded"
 
+    other = Path("hub", "models--openai--whisper-small")  # With no list, it stands in for the usual model.
+    other.symlink_to(pulled)
+    with serving(motet, env=env) as server:
+        assert server.openai.models.retrieve("openai/whisper-small").default_for == ["transcribe", "translate"]
+
 
 def test_models_come_and_go_within_the_budget(motet):
     def loaded():
@@ -286,6 +290,44 @@ def test_models_come_and_go_within_the_budget(motet):
             assert loaded() == {"a", "b"}
     with serving(motet, *three, "--memory-limit", size - 1) as server:
         refusal(server.http.post("/v1/audio/speech", json=SHORT), 503, "--memory-limit")
+
+
+def test_songs_that_overlap_do_not_keep_speech_out_of_memory(motet):
+    sizes = [
+        motet("inspect", "-m", SOURCES[name], "--weights", "f32", "--json").json["resident_bytes"]
+        for name in ("songs", "speech")
+    ]
+    with (
+        serving(motet, *models("speech", "songs"), "--memory-limit", max(sizes)) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        ids = [server.submit(song(600, codec_steps=200)) for _ in range(4)]
+        wait_until(lambda: server.metric("motet_jobs", state="running") == 2)
+        spoken = pool.submit(server.http.post, "/v1/audio/speech", json=SHORT)
+        wait_until(lambda: server.logged("model.waiting"))
+        for n_waiting, id in enumerate(ids[:2], 2):
+            server.http.delete(f"/v1/songs/{id}")
+            wait_until(lambda: spoken.done() or server.metric("motet_jobs", state="waiting") == n_waiting)  # noqa: B023
+        assert spoken.result().is_success
+        wait_until(lambda: server.metric("motet_jobs", state="running") == 2)
+
+
+def test_a_stream_keeps_its_seat_unless_its_client_stops_reading(motet):
+    with (
+        serving(motet, *models("speech"), "--jobs", 1) as server,
+        server.connect() as first,
+        server.connect() as second,
+    ):
+        first.sendall(raw_post("/v1/audio/speech", ENDLESS))
+        with first.makefile("rb") as stream:
+            stream.read(100)
+            second.sendall(raw_post("/v1/audio/speech", SHORT))
+            stream.read(20 * 48000)  # Far ahead of any listener.
+            assert (server.metric("motet_jobs", state="running"), server.metric("motet_jobs", state="waiting")) == (
+                1,
+                1,
+            )
+            assert "200" in status_line(second)
 
 
 def test_speech_is_made_while_a_song_is(motet):
@@ -328,6 +370,7 @@ def test_a_log_that_nobody_reads_does_not_stop_it(motet):
 
 def test_after_sigterm_short_work_ends_well_and_endless_work_is_told(motet):
     with serving(motet, *models("speech")) as server, server.connect() as late:
+        server.http.post("/v1/audio/speech", json=SHORT).raise_for_status()
         request = raw_post("/v1/audio/speech", SHORT)
         late.sendall(request[:-5])
         with server.http.stream("POST", "/v1/audio/speech", json=ENDLESS | {"stream_format": "sse"}) as endless:

@@ -46,8 +46,8 @@ def client(server):
 def test_models_are_listed_with_what_they_do(client):
     listed = {model.id: model for model in client.models.list()}
     assert list(listed) == ["speech", "masks", "whisper"]
-    assert listed["whisper"].default_for == ["translations"]
-    assert listed["speech"].default_for == ["transcriptions", "speech", "conversations", "chat"]
+    assert listed["whisper"].default_for == ["translate"]
+    assert listed["speech"].default_for == ["transcribe", "say", "talk", "ask"]
     assert client.models.retrieve("masks").tasks == ["segment"]
     assert str(PARITY) not in client.models.list().to_json()
     with pytest.raises(openai.NotFoundError):
@@ -91,6 +91,31 @@ def test_a_transcript_in_every_format_is_the_commands(motet, client):
     assert {event.type for event in deltas} == {"transcript.text.delta"}
     assert (last.type, last.text) == ("transcript.text.done", "".join(event.delta for event in deltas))
     assert last.text == want["text"]
+
+
+def test_forms_are_read_as_other_clients_write_them(server):
+    def post(disposition, content_type="multipart/form-data; boundary=B", end=b"--"):
+        fields = {"max_tokens": "2", "model": "", "language": "auto", "temperature": "", "response_format": "text"}
+        parts = [
+            f'Content-Disposition: form-data; name="{name}"\r\n\r\n{value}'.encode() for name, value in fields.items()
+        ]
+        parts.append(
+            f"Content-Type: audio/wav\r\ncontent-disposition: form-data; {disposition}\r\n\r\n".encode() + wav(sound(1))
+        )
+        body = b"".join(b"--B\r\n" + part + b"\r\n" for part in parts) + b"--B" + end
+        return server.http.post("/v1/audio/transcriptions", content=body, headers={"Content-Type": content_type})
+
+    want = server.http.post(
+        "/v1/audio/transcriptions", files={"file": wav(sound(1))}, data={"max_tokens": 2, "response_format": "text"}
+    )
+    assert "cut at its budget" in want.headers["x-motet-notice"]
+    assert post("name=file; filename=a.wav; filename*=utf-8''a.wav").text == want.text
+    assert (
+        post('filename="a\\"; name=b"; NAME="file"', 'Multipart/Form-Data; boundary="B"; charset=utf-8').text
+        == want.text
+    )
+    for damaged in (post("name=file", end=b""), post("filename=file"), post("name=file", "multipart/form-data")):
+        refusal(damaged, 400, "the form is cut short")
 
 
 def test_a_browsers_recording_is_heard(motet, client):
@@ -174,9 +199,10 @@ def test_voices_go_by_our_names_and_openais(motet, client, server):
         assert speak(client, "pcm", voice=voice).content == want
     assert speak(client, "pcm").content != want
     voices = server.http.get("/v1/audio/voices").json()
-    assert voices["voices"] == motet("say", "--list-voices", "--json").json["voices"]
+    names = [voice["id"] for voice in voices["voices"]]
+    assert names == motet("say", "--list-voices", "--json").json["voices"]
     for alias, voice in voices["aliases"].items():
-        assert voice in voices["voices"]
+        assert voice in names
         assert speak(client, "pcm", voice=alias, extra={"max_tokens": 1}).response.is_success
 
 
@@ -191,6 +217,18 @@ def test_ffmpeg_plays_each_streamed_format_to_its_end(client, format, codec):
     assert f"Audio: {codec}" in played.stderr.decode()
     extra_samples = (len(played.stdout) - len(speak(client, "pcm").content)) / 2
     assert -2 <= extra_samples < 2400  # A lossy codec pads to whole frames.
+
+
+def test_a_reply_with_no_sound_is_still_a_file(client):
+    message = {"role": "user", "content": "Hi"}  # Its first slot is text.
+    reply = client.chat.completions.create(
+        model="speech",
+        messages=[message],
+        modalities=["audio"],
+        audio={"voice": "alloy", "format": "flac"},
+        max_tokens=1,
+    )
+    assert len(samples_of(base64.b64decode(reply.choices[0].message.audio.data))) == 1
 
 
 @pytest.mark.parametrize("speed", [0.25, 0.8, 2])
@@ -311,12 +349,13 @@ def test_a_later_turn_cites_a_reply_across_a_restart_until_it_is_deleted(motet):
         as_text = [history[0], {"role": "assistant", "content": audio.transcript}, second]
         assert spoken_chat(server.openai, as_text).usage.prompt_tokens != later.usage.prompt_tokens
 
-        listed = server.http.get("/v1/conversations").json()["data"]
+        listed = server.http.get("/v1/chat/conversations").json()["data"]
         assert [conversation["replies"] for conversation in listed] == [1, 2]
-        assert server.http.delete(f"/v1/conversations/{listed[1]['id']}").json()["deleted"]
+        assert server.http.get("/v1/chat/conversations", params={"after": listed[0]["id"]}).json()["data"] == listed[1:]
+        assert server.http.delete(f"/v1/chat/conversations/{listed[1]['id']}").json()["deleted"]
         with pytest.raises(openai.BadRequestError, match="expired or been deleted"):
             spoken_chat(server.openai, history)
-        refusal(server.http.delete(f"/v1/conversations/{audio.id}"), 404)
+        refusal(server.http.delete(f"/v1/chat/conversations/{audio.id}"), 404)
 
 
 def test_a_text_model_remembers_earlier_turns_and_ends_at_a_stop(motet):
@@ -357,11 +396,12 @@ def test_a_text_model_remembers_earlier_turns_and_ends_at_a_stop(motet):
         ({"messages": [{"role": "tool", "content": "1"}]}, "messages[0].role must be one of"),
         ({"tools": [{"type": "function"}]}, "tools is not supported"),
         ({"n": 2}, "n must be at most 1"),
+        ({"reset_context": False}, "reset_context"),
         ({"response_format": {"type": "json_object"}}, "response_format.type"),
         ({"stop": "a", "modalities": ["audio"]}, "spoken reply cannot end at a stop"),
         ({"model": "masks"}, "masks cannot answer"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_chat_cannot_do_is_refused_and_not_ignored(server, change, words):
     request = {"model": "speech", "messages": [{"role": "user", "content": "Hi"}]} | change

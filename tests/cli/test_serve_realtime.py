@@ -135,7 +135,13 @@ def test_clearing_forgets_only_what_was_not_committed(motet, server):
 
 
 def test_a_written_session_with_earlier_items_is_what_chat_gives(server):
-    turns = [("system", "Be brief."), ("user", "Hello."), ("assistant", "Good day."), ("user", "Why?")]
+    turns = [
+        ("system", "Be brief."),
+        ("system", "Be kind."),
+        ("user", "Hello."),
+        ("assistant", "Good day."),
+        ("user", "Why?"),
+    ]
     messages = [{"role": role, "content": text} for role, text in turns]
     want = server.openai.chat.completions.create(model="speech", messages=messages, max_tokens=25)
     with session(server, BRIEF | {"output_modalities": ["text"]}) as live:
@@ -156,6 +162,35 @@ def test_a_reply_can_be_cancelled_and_the_conversation_goes_on(server):
         live.connection.response.create()
         live.until("response.output_audio.delta")
     wait_until(lambda: server.metric("motet_jobs") == 0)
+
+
+def test_one_response_may_have_a_lower_limit(server):
+    with session(server, BRIEF) as live:
+        live.say("Hello.")
+        events = live.respond(max_output_tokens=2)
+    assert [event["type"] for event in events].count("response.output_text.delta") == 2
+    assert events[-1]["response"]["status_details"] == {"type": "incomplete", "reason": "max_output_tokens"}
+
+
+def test_a_client_of_the_beta_gets_its_own_names(server):
+    url = server.url.replace("http", "ws") + "/v1/realtime"
+    with connect(url, proxy=None, additional_headers={"OpenAI-Beta": "realtime=v1"}) as socket:
+        socket.send(
+            json.dumps(
+                {
+                    "type": "session.update",
+                    "session": {"modalities": ["text", "audio"], "seed": 3, "max_response_output_tokens": 25},
+                }
+            )
+        )
+        socket.send(json.dumps({"type": "response.create", "response": {"instructions": "Greet me."}}))
+        types = set()
+        while "response.done" not in types:
+            types.add(json.loads(socket.recv())["type"])
+    assert {type for type in types if type.endswith("delta")} == {
+        "response.audio.delta",
+        "response.audio_transcript.delta",
+    }
 
 
 def test_turns_are_found_answered_and_transcribed(server):
@@ -187,6 +222,8 @@ def test_live_words_come_before_the_commit_and_are_the_commands(motet, server):
             events += live.until(f"{kind}.completed")
             assert joined(events, f"{kind}.delta") == events[-1]["transcript"] == want
         live.refuses({"type": "response.create"}, "only transcribes")
+        too_long = base64.b64encode(bytes(31 * 32000)).decode()
+        live.refuses({"type": "input_audio_buffer.append", "audio": too_long}, "limit of 30 s")
 
 
 def test_a_bad_event_gets_an_error_and_the_session_goes_on(server):
@@ -237,7 +274,7 @@ def test_items_cannot_pile_up_while_the_model_has_no_room(motet):
 
 def test_a_socket_needs_the_key_and_our_origin_and_is_closed_when_idle_or_too_large(motet):
     key = "a/b=c(1)"
-    with serving(motet, *models("speech"), "--idle-seconds", 1, "--max-body", 1000, key=key) as server:
+    with serving(motet, *models("speech"), "--idle-seconds", 2, "--max-body", 1000, key=key) as server:
         url = server.url.replace("http", "ws") + "/v1/realtime"
         as_a_browser = ["realtime", "openai-insecure-api-key.a%2Fb%3Dc%281%29"]
         for status, how in (
@@ -253,7 +290,7 @@ def test_a_socket_needs_the_key_and_our_origin_and_is_closed_when_idle_or_too_la
             created, malformed, farewell = map(json.loads, socket)
         assert created["type"] == "session.created"
         assert "not JSON" in malformed["error"]["message"]
-        assert "idle for 1 s" in farewell["error"]["message"]
+        assert "idle for 2 s" in farewell["error"]["message"]
         with (
             connect(url, proxy=None, subprotocols=as_a_browser) as socket,
             pytest.raises(websockets.ConnectionClosedError, match="1009"),

@@ -29,7 +29,7 @@ def operands_that_exist(server, operations):
     def make(path):
         if path.startswith("/v1/songs"):
             return server.finish(server.submit(song(0.2)))["id"]
-        if path.startswith("/v1/conversations"):
+        if path.startswith("/v1/chat/conversations"):
             return server.http.post("/v1/chat/completions", json=SPOKEN).json()["choices"][0]["message"]["audio"]["id"]
         return "speech" if path.startswith("/v1/models") else "openapi.json"
 

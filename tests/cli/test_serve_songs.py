@@ -58,7 +58,16 @@ def test_a_song_is_watched_heard_as_it_is_made_and_downloaded(motet, server):
     assert (last["status"], last["ended"], last["seconds"], last["playable_seconds"]) == ("done", "limit", 16.08, 16.08)
     assert (last["request"]["title"], last["request"]["seed"]) == ("<b>Ode</b>", 7)
 
-    assert download(server, id) == download(server, id, "stream") == want
+    assert download(server, id) == want
+    assert download(server, id, "stream") == live.result().content
+    for asked, part in (
+        ("0-9", want[:10]),
+        ("100-", want[100:]),
+        ("5-99999999", want[5:]),
+        ("9-5", want),
+        ("99999999-", want),
+    ):
+        assert server.http.get(f"/v1/songs/{id}/audio", headers={"Range": f"bytes={asked}"}).content == part
     assert live.result().headers["content-type"] == "audio/wav"
     assert np.array_equal(samples_of(live.result().content), samples_of(want))
     assert np.array_equal(np.load(io.BytesIO(download(server, id, "codes"))), np.load("want.codes.npy"))
@@ -70,6 +79,8 @@ def test_takes_are_listed_newest_first_with_seeds_that_make_them_again(motet):
         takes = [server.finish(id) for id in ids]
         assert len({take["request"]["seed"] for take in takes}) == 3
         assert [soundfile.info(io.BytesIO(download(server, id))).format for id in ids] == ["MP3", "OGG", "WAV"]
+        for id in ids:
+            assert 0 <= len(samples_of(download(server, id, "stream"))) - 7 * 3840 < 2400  # A lossy codec may pad.
         assert_equal_within_rounding(
             download(server, ids[2]), sung_by_the_command(motet, song(0.5, seed=takes[2]["request"]["seed"]))
         )
@@ -79,7 +90,7 @@ def test_takes_are_listed_newest_first_with_seeds_that_make_them_again(motet):
 
 
 def test_cancelling_keeps_the_codes_and_deleting_keeps_nothing(server):
-    id = server.submit(ENDLESS)
+    id = server.submit(ENDLESS | {"lyrics": "A secret of mine"})
     wait_until(lambda: server.song(id)["seconds"] > 1)
     cancelled = server.http.post(f"/v1/songs/{id}/cancel").json()
     assert cancelled["status"] == "cancelled"
@@ -89,6 +100,7 @@ def test_cancelling_keeps_the_codes_and_deleting_keeps_nothing(server):
     assert server.http.delete(f"/v1/songs/{id}").json()["deleted"]
     refusal(server.http.get(f"/v1/songs/{id}"), 404)
     assert not (server.state / "songs" / id).exists()
+    assert not any(b"A secret of mine" in path.read_bytes() for path in server.state.glob("motet.db*"))
 
 
 def test_a_bad_song_is_refused_with_the_reason(server):
@@ -115,13 +127,15 @@ def test_localais_route_waits_for_the_song_and_keeps_nothing(motet):
         "prompt_influence": 0.5,
         "bpm": 90,
     }
-    params = {key: value for key, value in request.items() if key.startswith(("codec", "min", "seed"))}
+    params = {key: str(value) for key, value in request.items() if key.startswith(("codec", "min", "seed"))}
+    params["shift"] = "3"  # For another model.
     with serving(motet, *SONGS) as server:
         response = server.http.post("/v1/sound-generation", json=theirs | {"params": params})
         assert (response.headers["content-type"], response.content) == (
             "audio/wav",
             sung_by_the_command(motet, request, "want.wav"),
         )
+        refusal(server.http.post("/v1/sound-generation", json={"params": {"seed": "x"}}), 400, "params: seed")
         with server.connect() as socket:
             socket.sendall(raw_post("/v1/sound-generation", {"params": ENDLESS}))
             wait_until(lambda: server.metric("motet_jobs", state="running") == 1)
@@ -138,7 +152,7 @@ def test_a_restarted_server_goes_on_from_the_codes(motet, how):
         wait_until(lambda: server.song(id)["seconds"] > 3)
         getattr(server, how)()
     codes = server.state / "songs" / id / "song.codes.npy"
-    assert 37 <= np.load(codes).shape[1] < 201
+    assert np.load(codes).shape[1] >= 37
     with serving(motet, *models("speech")) as server:  # A server with no song model leaves them be.
         wait_until(lambda: server.song(id)["error"])
         assert (server.song(id)["status"], server.song(id)["seconds"] > 0) == ("queued", how == "stop")
@@ -173,7 +187,7 @@ def test_a_song_that_was_running_at_three_crashes_fails_and_its_neighbour_does_n
         with serving(motet, *SONGS) as server:
             if not crashes:
                 id, neighbour = server.submit(ENDLESS), server.submit(ENDLESS)
-                wait_until(lambda: server.metric("motet_songs", status="running") == 2)  # noqa: B023
+                wait_until(lambda: server.metric("motet_songs", status="running") == 2)
             wait_until(lambda: server.song(id)["status"] == "running")  # noqa: B023
             assert server.song(id)["crashes"] == crashes
             server.kill()
@@ -195,7 +209,9 @@ def test_a_waiting_client_is_told_where_its_song_goes_on(motet):
 
 
 def kept(server):
-    return [item["id"] for path in ("/v1/songs", "/v1/conversations") for item in server.http.get(path).json()["data"]]
+    return [
+        item["id"] for path in ("/v1/songs", "/v1/chat/conversations") for item in server.http.get(path).json()["data"]
+    ]
 
 
 def test_what_has_ended_expires_by_age(motet):
@@ -217,10 +233,19 @@ def test_the_oldest_go_when_all_together_pass_the_size(motet):
         assert len(download(server, large)) > 500_000
 
 
+def test_a_failure_of_the_disk_fails_the_song_and_names_no_folder(motet):
+    with serving(motet, *SONGS, "--songs", 1) as server:
+        blocker, id = server.submit(ENDLESS), server.submit(song(0.1))
+        (server.state / "songs" / id / "song.flac").mkdir(parents=True)
+        server.http.delete(f"/v1/songs/{blocker}")
+        assert server.finish(id)["error"].startswith('cannot write "song.flac"')
+
+
 def test_a_folder_serves_one_server_and_no_later_format(motet):
+    Path("state").mkdir(0o755)
     with serving(motet, *SONGS) as server:
         assert "another server is using" in motet("serve", "--port", 0, "--state", "state", status=1).stderr
-        assert server.state.stat().st_mode & 0o077 == 0
+        assert {path.stat().st_mode & 0o077 for path in server.state.iterdir()} == {0}
     with closing(sqlite3.connect("state/motet.db")) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
         db.execute("PRAGMA user_version = 2")

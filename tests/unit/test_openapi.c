@@ -118,8 +118,9 @@ static void compare_choices(const json_t *field, const char *task, const motet_p
     for (const char *at = info->choices; (at = strchr(at, ' ')); at++) n_words++;
     for (size_t i = 0; i < json_array_size(choices); i++) {
         const char *choice = json_string_value(json_array_get(choices, i));
-        n_known += choice && has_word(info->choices, choice);
+        n_known += choice && *choice && has_word(info->choices, choice);
         /* The route turns OpenAI's names for voices into ours, which all have an underscore. */
+        if (same_text(choice, "") || same_text(choice, "auto")) continue; /* Both stand for no language. */
         EXPECT(!choice || has_word(info->choices, choice) || (same_text(info->name, "voice") && !strchr(choice, '_')));
     }
     EXPECT(n_known == n_words);

@@ -75,14 +75,17 @@ static void time_is_shared_by_urgency_whatever_the_slices_take(void **state)
     assert_float_equal(w.had_s[2], 400, 4);
 }
 
-static void a_full_lane_serves_the_urgent_and_then_the_oldest(void **state)
+static void a_full_lane_serves_those_that_have_begun_by_urgency_and_the_rest_in_turn(void **state)
 {
     (void)state;
     world w = {0};
-    for (int i = 0; i < 6; i++) arrive(&w, 0, 0, i == 5 ? URGENCY_LIVE : URGENCY_PROMPT, 0.1);
-    w.jobs[1].has_work = false;
-    assert_int_equal(step(&w), 4);
-    for (size_t i = 0; i < 6; i++) assert_int_equal(w.jobs[i].is_chosen, i != 1 && i != 4);
+    for (int i = 0; i < 6; i++) arrive(&w, 0, 0, i >= 4 ? URGENCY_LIVE : URGENCY_PROMPT, 0.1);
+    const char *rounds[][2] = {{"111111", "111100"}, {"111111", "111100"}, {"101111", "101110"}, {"111111", "111010"}};
+    for (size_t round = 0; round < sizeof rounds / sizeof *rounds; round++) {
+        for (size_t i = 0; i < 6; i++) w.jobs[i].has_work = rounds[round][0][i] == '1';
+        step(&w);
+        for (size_t i = 0; i < 6; i++) assert_int_equal(w.jobs[i].is_chosen, rounds[round][1][i] == '1');
+    }
 }
 
 static void neither_a_rest_nor_a_ride_is_remembered(void **state)
@@ -137,7 +140,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_speech_keeps_its_pace_beside_a_song_that_still_moves),
         cmocka_unit_test(time_is_shared_by_urgency_whatever_the_slices_take),
-        cmocka_unit_test(a_full_lane_serves_the_urgent_and_then_the_oldest),
+        cmocka_unit_test(a_full_lane_serves_those_that_have_begun_by_urgency_and_the_rest_in_turn),
         cmocka_unit_test(neither_a_rest_nor_a_ride_is_remembered),
         cmocka_unit_test(any_mix_gets_a_sound_choice),
     };

@@ -251,6 +251,7 @@ static void a_recalled_conversation_equals_the_one_that_was_held(void **state)
         assert_ok(motet_job_recall_turn(recalled.job, text, NULL, (const int32_t *)held.record.items,
                                         held.record.count / sizeof(int32_t), &test_error));
         run(&recalled);
+        assert_int_equal(motet_job_need(recalled.job), MOTET_NEEDS_INPUT);
         assert_same_script(&recalled, &held);
     }
     assert_true(held.audio.count > 0);
@@ -295,10 +296,10 @@ static void a_held_job_waits_and_loses_nothing(void **state)
         assert_false(step(&s));
         assert_int_equal(s.audio.count, n_before);
         motet_job_hold(s.job, false);
-        assert_false(motet_job_is_idle(s.job));
+        assert_int_equal(motet_job_need(s.job), MOTET_NEEDS_STEP);
         assert_true(step(&s));
     }
-    assert_true(motet_job_is_idle(s.job));
+    assert_int_equal(motet_job_need(s.job), MOTET_NEEDS_NOTHING);
     assert_same_bytes(&s, &unheld);
     discard(&s);
     discard(&unheld);

@@ -1,5 +1,6 @@
 #include "serve/http/body.h"
 
+#include "serve/http/multipart.h"
 #include "serve/http/schema.h"
 
 #include <microhttpd.h>
@@ -8,7 +9,7 @@
 
 #define FORM "multipart/form-data"
 /* A parsed value takes some hundred bytes, so a body of nothing but commas would take forty times its size. */
-enum { MAX_VALUES = 100000, FORM_BUFFER_BYTES = 1 << 16, MAX_FORM_FIELDS = 1000 };
+enum { MAX_VALUES = 100000, MAX_FORM_FIELDS = 1000 };
 
 /* ---- JSON ---- */
 
@@ -79,36 +80,23 @@ static motet_status store_field(form *f)
     return MOTET_OK;
 }
 
-/* NULL ends the last. */
-static void begin_field(form *f, const char *name)
+static bool take_part(void *user, const char *name, const char *bytes, size_t n_bytes)
 {
-    if (f->name && f->status == MOTET_OK) f->status = store_field(f);
-    free(f->name);
-    f->name = name ? format_text("%s", name) : NULL;
-    buffer_cut(&f->value, 0);
-}
-
-static enum MHD_Result take_part(void *user, enum MHD_ValueKind kind, const char *name, const char *file_name,
-                                 const char *content_type, const char *encoding, const char *bytes, uint64_t offset,
-                                 size_t n_bytes)
-{
-    (void)kind, (void)file_name, (void)content_type, (void)encoding;
     form *f = user;
-    /* A part whose start falls at the end of the parser's buffer is announced twice, first with no bytes. */
-    if (offset == 0 && (f->value.n_bytes || !same_text(f->name, name))) begin_field(f, name ? name : "");
+    f->name = format_text("%s", name);
     buffer_add(&f->value, bytes, n_bytes);
-    return f->status == MOTET_OK ? MHD_YES : MHD_NO;
+    f->status = store_field(f);
+    buffer_free(&f->value);
+    free(f->name);
+    return f->status == MOTET_OK;
 }
 
 static motet_status read_form(exchange *x, const json_t *schema)
 {
     form f = {
         .x = x, .properties = json_object_get(schema, "properties"), .fields = x->fields = allocated(json_object())};
-    struct MHD_PostProcessor *parser = MHD_create_post_processor(x->connection, FORM_BUFFER_BYTES, take_part, &f);
-    bool is_sound = parser && MHD_post_process(parser, buffer_text(&x->body), x->body.n_bytes) == MHD_YES;
-    if (parser) is_sound &= MHD_destroy_post_processor(parser) == MHD_YES;
-    begin_field(&f, NULL);
-    buffer_free(&f.value);
+    bool is_sound =
+        multipart_split(exchange_header(x, "Content-Type"), buffer_text(&x->body), x->body.n_bytes, take_part, &f);
     TRY(f.status);
     return is_sound ? MOTET_OK
                     : X_FAULT(x, FAULT_MALFORMED, "the form is cut short, or its parts or their boundary are damaged");
@@ -118,9 +106,7 @@ static enum MHD_Result take_argument(void *user, enum MHD_ValueKind kind, const 
                                      const char *value, size_t n_value)
 {
     (void)kind, (void)n_name;
-    begin_field(user, name);
-    buffer_add(&((form *)user)->value, value, n_value);
-    return MHD_YES;
+    return take_part(user, name, value, n_value) ? MHD_YES : MHD_NO;
 }
 
 static motet_status read_query(exchange *x, const json_t *parameters)
@@ -134,8 +120,6 @@ static motet_status read_query(exchange *x, const json_t *parameters)
                                 json_deep_copy(json_object_get(parameter, "schema")));
     form f = {.x = x, .properties = properties, .fields = x->query = allocated(json_object())};
     MHD_get_connection_values_n(x->connection, MHD_GET_ARGUMENT_KIND, take_argument, &f);
-    begin_field(&f, NULL);
-    buffer_free(&f.value);
     if (f.status == MOTET_OK) f.status = schema_check(x->server->api, schema, x->query, &x->problem);
     json_decref(schema);
     return f.status;

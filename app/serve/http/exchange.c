@@ -2,6 +2,7 @@
 
 #include "util/threads.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <microhttpd.h>
@@ -148,12 +149,31 @@ motet_status reply_json(exchange *x, int http_status, json_t *json)
     return reply_bytes(x, http_status, "application/json");
 }
 
+/* One range that the file has, as players ask for when they seek. Any other gets the whole file, which HTTP allows. */
+static bool read_range(const char *header, uint64_t size, uint64_t *first, uint64_t *last)
+{
+    const char *at = header && strncmp(header, "bytes=", strlen("bytes=")) == 0 ? header + strlen("bytes=") : "";
+    char *rest;
+    if (!isdigit((unsigned char)*at)) return false;
+    *first = strtoull(at, &rest, 10);
+    if (*rest++ != '-') return false;
+    *last = isdigit((unsigned char)*rest) ? strtoull(rest, &rest, 10) : size;
+    if (*last >= size) *last = size - 1;
+    return !*rest && *first <= *last && *first < size;
+}
+
 motet_status reply_file(exchange *x, const char *content_type, int descriptor)
 {
     struct stat about = {0};
     fstat(descriptor, &about);
+    uint64_t size = (uint64_t)about.st_size, first, last;
     exchange_set_header(x, "Content-Type", "%s", content_type);
-    return reply_with(x, MHD_HTTP_OK, MHD_create_response_from_fd64((uint64_t)about.st_size, descriptor));
+    exchange_set_header(x, "Accept-Ranges", "bytes");
+    if (!same_text(x->method, "GET") || !read_range(exchange_header(x, "Range"), size, &first, &last))
+        return reply_with(x, MHD_HTTP_OK, MHD_create_response_from_fd64(size, descriptor));
+    exchange_set_header(x, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, first, last, size);
+    return reply_with(x, MHD_HTTP_PARTIAL_CONTENT,
+                      MHD_create_response_from_fd_at_offset64(last + 1 - first, descriptor, first));
 }
 
 static json_t *error_of(const exchange *x, motet_status status)

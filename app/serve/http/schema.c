@@ -86,6 +86,7 @@ static motet_status check(walk *w, const json_t *schema, json_t *value);
 static motet_status check_object(walk *w, const json_t *schema, json_t *object)
 {
     const json_t *properties = json_object_get(schema, "properties"), *required = json_object_get(schema, "required");
+    if (!properties) return MOTET_OK; /* It may hold anything. */
     size_t n_before = w->path.n_bytes;
     const char *key, *dot = n_before ? "." : "";
     json_t *member;

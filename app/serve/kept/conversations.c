@@ -39,15 +39,16 @@ void reply_free(spoken_reply *reply)
     *reply = (spoken_reply){0};
 }
 
-motet_status conversations_list(store *kept, size_t limit, json_t **list, motet_error *err)
+motet_status conversations_list(store *kept, const char *after, size_t limit, json_t **list, motet_error *err)
 {
     json_t *row;
     size_t i;
     TRY(store_query(kept,
                     "SELECT conversation AS id, 'conversation' AS object, CAST(min(created) AS INTEGER) AS created_at, "
-                    "max(created) AS expires_at, "
-                    "count(*) AS replies FROM replies GROUP BY conversation ORDER BY expires_at DESC LIMIT ?",
-                    json_pack("[I]", (json_int_t)limit), list, err));
+                    "max(created) AS expires_at, count(*) AS replies FROM replies GROUP BY conversation "
+                    "HAVING ?1 IS NULL OR expires_at < (SELECT max(created) FROM replies WHERE conversation = ?1) "
+                    "ORDER BY expires_at DESC LIMIT ?2",
+                    json_pack("[s?I]", after, (json_int_t)limit), list, err));
     json_array_foreach (*list, i, row)
         json_object_set_new(row, "expires_at", store_expiry(kept, member_number(row, "expires_at")));
     return MOTET_OK;
@@ -61,6 +62,7 @@ motet_status conversation_delete(store *kept, const char *id, problem *p)
         "DELETE FROM replies WHERE conversation IN (?1, (SELECT conversation FROM replies WHERE id = ?1)) RETURNING id",
         json_pack("[o]", text_to_json(id)), &row, &p->error));
     bool was_there = row;
+    if (was_there) store_erase_traces(kept);
     json_decref(row);
     return was_there ? MOTET_OK
                      : FAULT(p, FAULT_NOT_FOUND,

@@ -18,7 +18,7 @@ motet_status reply_save(store *kept, const spoken_reply *reply, const char *iden
 motet_status reply_load(store *kept, const char *id, const char *identity, spoken_reply *reply, motet_error *err);
 void reply_free(spoken_reply *reply);
 
-/* The latest first. The list is yours, even after a failure. */
-motet_status conversations_list(store *kept, size_t limit, json_t **list, motet_error *err);
+/* The latest first, from the one before `after` unless that is NULL. The list is yours, even after a failure. */
+motet_status conversations_list(store *kept, const char *after, size_t limit, json_t **list, motet_error *err);
 /* By its id, or that of any of its replies. */
 motet_status conversation_delete(store *kept, const char *id, problem *p);

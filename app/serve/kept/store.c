@@ -1,6 +1,7 @@
 #include "serve/kept/store.h"
 
 #include "io/files.h"
+#include "serve/log.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -159,6 +160,11 @@ motet_status store_delete_song(store *kept, const char *id, motet_error *err)
     return MOTET_OK;
 }
 
+void store_erase_traces(store *kept)
+{
+    store_query(kept, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL); /* If this fails, a later one does it. */
+}
+
 static motet_status remove_orphans(store *kept, motet_error *err)
 {
     char *path = path_join(kept->folder, "songs");
@@ -190,6 +196,7 @@ motet_status store_expire(store *kept, double *search_s, motet_error *err)
                      ? store_delete_song(kept, id, err)
                      : store_query(kept, "DELETE FROM replies WHERE conversation = ?", json_pack("[s]", id), NULL, err);
     }
+    if (json_array_size(rows)) store_erase_traces(kept);
     json_decref(rows);
     return status;
 }
@@ -220,12 +227,21 @@ static motet_status choose_folder(store *kept, motet_error *err)
         status = claim_folder(
             kept, format_text("%s%s/motet/server-%d", shared ? shared : home, shared ? "" : "/.local/state", number),
             err);
+    if (status == MOTET_OK && !named && !ends_with(kept->folder, "/server-1"))
+        log_event("warning", "state.shared",
+                  json_pack("{ss}", "message",
+                            "another server has the usual folder; give this one a --state, so that it finds its songs "
+                            "again after a restart"));
     if (status != MOTET_DONE) return status;
     return FAIL(err, MOTET_IO, "another server is using %s; stop it, or give this one its own --state", kept->folder);
 }
 
 static motet_status open_database(store *kept, motet_error *err)
 {
+    /* Private even in a folder that is not. SQLite gives its journal the database's mode. */
+    int fresh = openat(kept->claim, "motet.db", O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    if (fresh >= 0) close(fresh);
+    mkdirat(kept->claim, "songs", 0700);
     char *path = path_join(kept->folder, "motet.db");
     int result = sqlite3_open(path, &kept->db);
     free(path);

@@ -27,6 +27,8 @@ json_t *store_expiry(const store *kept, double used_at);
 char *store_song_path(const store *kept, const char *id, const char *name);
 double store_song_bytes(const store *kept, const char *id);
 motet_status store_delete_song(store *kept, const char *id, motet_error *err);
+/* After a deletion: the journal still holds what was deleted. */
+void store_erase_traces(store *kept);
 /* Deletes finished songs and conversations that are past the age or the total size, the oldest first. Says how
  * long it took to find them. */
 motet_status store_expire(store *kept, double *search_s, motet_error *err);

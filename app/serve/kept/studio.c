@@ -72,8 +72,12 @@ static motet_status settle(studio *s, const char *id, production *song, const ch
 
 static void conclude(studio *s, production *song, const char *status, const char *error)
 {
-    motet_error err;
-    log_trouble(settle(s, song->id, song, status, error, &err), &err);
+    motet_error err, shown;
+    char *folder = store_song_path(s->kept, song->id, "");
+    error_write(&shown, "%s", error ? error : "");
+    error_replace(&shown, folder, ""); /* Where the server keeps things is not for clients to know. */
+    free(folder);
+    log_trouble(settle(s, song->id, song, status, error ? shown.message : NULL, &err), &err);
 }
 
 /* ---- The studio's thread ---- */
@@ -342,6 +346,7 @@ static motet_status withdraw(studio *s, const char *id, bool deletes, problem *p
     if (status == MOTET_OK && !song_has_ended(song))
         status = settle(s, id, running_song(s, id), "cancelled", NULL, &p->error);
     if (status == MOTET_OK && deletes) status = store_delete_song(s->kept, id, &p->error);
+    if (status == MOTET_OK && deletes) store_erase_traces(s->kept);
     pthread_mutex_unlock(&s->lock);
     json_decref(song);
     return status;

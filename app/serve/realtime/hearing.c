@@ -75,6 +75,11 @@ bool hearing_pump(live_session *s)
 static motet_status add_samples(live_session *s, const float *samples, size_t n_samples)
 {
     if (!n_samples) return MOTET_OK;
+    double most_s = s->x->server->settings->max_audio_s;
+    size_t n_in_turn = n_samples + (s->only_transcribes ? s->n_buffered : s->turn.n_bytes / sizeof(float));
+    if ((double)n_in_turn > most_s * HEARING_HZ)
+        return X_FAULT(s->x, FAULT_TOO_LARGE, "the turn is over the server's limit of %g s; %s, or clear the buffer",
+                       most_s, s->only_transcribes ? "commit it" : "ask for a response");
     if (!s->only_transcribes) TRY(replying_hear(s, samples, n_samples));
     if (s->transcriber && !s->n_buffered) TRY(open_scribe(s));
     s->n_buffered += n_samples;

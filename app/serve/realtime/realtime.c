@@ -1,10 +1,12 @@
 /* /v1/realtime: the client's events, and whom each is for. */
 #include "serve/http/body.h"
+#include "serve/http/guard.h"
 #include "serve/http/schema.h"
 #include "serve/realtime/session.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { MAX_BACKLOG_SAMPLES = 60 * HEARING_HZ, MAX_SCRIBES = 8, MAX_TURN_TEXT_BYTES = 1 << 20 };
 
@@ -15,8 +17,32 @@ live_id live_new_id(live_session *s, const char *kind)
     return id;
 }
 
+/* NULL if that dialect has no such event. */
+static const char *beta_name(const live_session *s, const char *type)
+{
+    static const char *const names[][2] = {
+        {"response.output_audio.delta", "response.audio.delta"},
+        {"response.output_audio.done", "response.audio.done"},
+        {"response.output_audio_transcript.delta", "response.audio_transcript.delta"},
+        {"response.output_audio_transcript.done", "response.audio_transcript.done"},
+        {"response.output_text.delta", "response.text.delta"},
+        {"response.output_text.done", "response.text.done"},
+        {"conversation.item.added", "conversation.item.created"},
+        {"conversation.item.done", NULL}};
+    if (s->encoder && strstr(type, "output_text")) return NULL;
+    if (s->only_transcribes && same_text(type, "session.created")) return "transcription_session.created";
+    if (s->only_transcribes && same_text(type, "session.updated")) return "transcription_session.updated";
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (same_text(type, names[i][0])) return names[i][1];
+    return type;
+}
+
 void live_send(live_session *s, const char *type, json_t *fields)
 {
+    if (s->speaks_beta && !(type = beta_name(s, type))) {
+        json_decref(fields);
+        return;
+    }
     json_t *event = allocated(json_pack("{ss ss}", "type", type, "event_id", live_new_id(s, "event").text));
     if (fields) json_object_update_new(event, fields);
     websocket_send(s->socket, event);
@@ -84,7 +110,8 @@ static motet_status add_text(live_session *s, const char *role, const char *text
 {
     if (same_text(role, "assistant")) return replying_recall(s, text);
     if (same_text(role, "system")) {
-        json_t *change = allocated(json_pack("{ss}", "instructions", text));
+        const char *before = member_text(s->talk, "system");
+        json_t *change = allocated(json_pack("{ss++}", "instructions", before ? before : "", before ? "\n" : "", text));
         motet_status status = settings_update(s, change);
         json_decref(change);
         return status;
@@ -146,6 +173,7 @@ static motet_status obey(live_session *s, json_t *event)
         const char *type, *schema;
         motet_status (*handle)(live_session *s, const json_t *event);
     } kinds[] = {{"session.update", "RealtimeSessionUpdate", update_session},
+                 {"transcription_session.update", "RealtimeSessionUpdate", update_session},
                  {"input_audio_buffer.append", "RealtimeAppend", append_audio},
                  {"input_audio_buffer.commit", "RealtimeCommand", commit_audio},
                  {"input_audio_buffer.clear", "RealtimeCommand", clear_audio},
@@ -224,6 +252,8 @@ motet_status answer_realtime(exchange *x)
     static const websocket_handlers handlers = {on_open, on_message, pump, is_busy, is_full, say_farewell};
     live_session *s = exchange_keep(x, sizeof *s, clear);
     s->x = x;
+    s->speaks_beta = header_lists(exchange_header(x, "OpenAI-Beta"), "realtime=v1") ||
+                     header_lists(exchange_header(x, "Sec-WebSocket-Protocol"), "openai-beta.realtime-v1");
     s->id = live_new_id(s, "sess");
     s->item = live_new_id(s, "item");
     TRY(settings_begin(s));

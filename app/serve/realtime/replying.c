@@ -2,6 +2,8 @@
 #include "serve/realtime/session.h"
 #include "util/params.h"
 
+#include <math.h>
+
 #include <string.h>
 
 enum { MAX_RECALLED_BYTES = 4 << 20 };
@@ -35,11 +37,6 @@ void replying_drop_job(live_session *s)
 
 motet_status replying_hear(live_session *s, const float *samples, size_t n_samples)
 {
-    double most_s = s->x->server->settings->max_audio_s;
-    size_t n_in_turn = s->turn.n_bytes / sizeof(float) + n_samples;
-    if ((double)n_in_turn > most_s * HEARING_HZ)
-        return X_FAULT(s->x, FAULT_TOO_LARGE,
-                       "the turn is over the server's limit of %g s; ask for a response, or clear the buffer", most_s);
     TRY(have_job(s));
     TRY(exchange_hold(s->x, n_samples * sizeof *samples));
     buffer_add(&s->turn, samples, n_samples * sizeof *samples);
@@ -137,6 +134,7 @@ motet_status replying_begin(live_session *s, const json_t *options)
     ticket_end_turn(s->job, s->turn_text.bytes);
     close_turn(s);
     s->is_replying = true;
+    s->n_allowed = member_number(options, "max_output_tokens") ? member_number(options, "max_output_tokens") : INFINITY;
     s->response = live_new_id(s, "resp");
     s->reply_item = live_new_id(s, "item");
     send_response(s, "response.created", "in_progress", NULL, json_array());
@@ -199,7 +197,7 @@ static void end_response(live_session *s, const char *status, json_t *details)
 static void on_stop(live_session *s, const char *reason)
 {
     const char *why = s->cut_by ? s->cut_by : same_text(reason, "limit") ? "max_output_tokens" : NULL;
-    const char *status = s->cut_by ? "cancelled" : why ? "incomplete" : "completed";
+    const char *status = !why ? "completed" : same_text(why, "max_output_tokens") ? "incomplete" : "cancelled";
     end_response(s, status, why ? json_pack("{ss ss}", "type", status, "reason", why) : NULL);
     s->n_recalled_bytes = 0;
     /* If the user has begun to speak again, the end of that will ask for it. */
@@ -224,10 +222,13 @@ bool replying_pump(live_session *s)
 {
     const motet_event *event = s->job ? ticket_next(s->job) : NULL;
     if (!event) return false;
+    bool is_output = event->kind == MOTET_EVENT_TEXT || event->kind == MOTET_EVENT_AUDIO;
+    if (is_output && !s->cut_by && s->n_allowed-- < 1) replying_cut(s, "max_output_tokens");
+    if (is_output && s->cut_by) return true;
     switch (event->kind) {
     case MOTET_EVENT_TEXT: send_words(s, event->text); break;
     case MOTET_EVENT_AUDIO:
-        if (s->encoder && !s->cut_by) send_sound(s, event->samples, event->n_frames);
+        if (s->encoder) send_sound(s, event->samples, event->n_frames);
         break;
     case MOTET_EVENT_NOTICE:
         if (!s->notices) s->notices = allocated(json_array());

@@ -26,6 +26,7 @@ typedef struct {
     uint64_t n_ids;
 
     /* ---- Settings ---- */
+    bool speaks_beta; /* The client asked for OpenAI's earlier names of events. */
     bool only_transcribes;
     served_model *talker, *transcriber; /* The second is NULL if no transcripts are wanted. */
     json_t *talk;                       /* The parameters of that task, as a request has them. */
@@ -53,6 +54,7 @@ typedef struct {
     live_id response, reply_item;
     speech_encoder *encoder; /* NULL if the reply is text alone. */
     buffer reply_text;
+    double n_allowed; /* The words and frames that this response may still have. */
     const char *cut_by;
     json_t *notices;
 } live_session;

@@ -240,6 +240,7 @@ static motet_status choose_output(chatting *c)
     if (!wants_speech(x->fields)) return MOTET_OK;
     if (json_array_size(c->stops))
         return X_REFUSE(x, "stop", "a spoken reply cannot end at a stop; leave that out, or ask for text alone");
+    if (!c->streams || same_text(format, "aac")) c->r.kept_per_sample = 4 * sizeof(int16_t); /* With its base64. */
     if (!format) format = c->streams ? "pcm16" : "wav";
     return speech_encoder_open(same_text(format, "pcm16") ? "pcm" : format, c->streams,
                                (int)model_size(c->r.order.model, "rate_hz"), 1, &c->encoder, x->err);

@@ -46,6 +46,7 @@ static motet_status add_reply(relay *r, const json_t *message, chat_history *his
     motet_status status =
         audio ? reply_load(r->x->server->kept, member_text(audio, "id"), identity, reply, r->x->err) : MOTET_DONE;
     if (status == MOTET_OK) history->conversation = reply->conversation;
+    if (status == MOTET_OK) status = exchange_hold(r->x, reply->record.n_bytes + reply->transcript.n_bytes);
     if (status != MOTET_DONE) return status;
     TRY(add_content(r, message, history, &reply->transcript, NULL));
     if (!reply->transcript.n_bytes) buffer_add_line(&reply->transcript, member_text(audio, "transcript"));

@@ -39,6 +39,7 @@ static motet_status pass_one_event(exchange *x, void *user)
     if (event->kind == MOTET_EVENT_DONE && event->status != MOTET_OK)
         return FAIL(x->err, event->status, "%s", event->text);
     if (event->kind == MOTET_EVENT_NOTICE) json_array_append_new(r->notices, text_to_json(event->text));
+    if (event->kind == MOTET_EVENT_AUDIO) TRY(exchange_hold(x, (size_t)(r->kept_per_sample * (double)event->n_frames)));
     motet_status status = r->handle(r, event);
     if (status == MOTET_OK && event->kind != MOTET_EVENT_DONE) return MOTET_OK;
     ticket_close(r->job); /* Its memory need not wait for a slow client. */
@@ -50,7 +51,12 @@ motet_status relay_finish(relay *r)
 {
     motet_status status;
     while ((status = pass_one_event(r->x, r)) == MOTET_OK) continue;
-    return status == MOTET_DONE ? MOTET_OK : status;
+    if (status != MOTET_DONE) return status;
+    size_t n_notices = json_array_size(r->notices);
+    if (n_notices)
+        exchange_set_header(r->x, "X-Motet-Notice", "%s%s", json_string_value(json_array_get(r->notices, 0)),
+                            n_notices > 1 ? " There are more notices." : "");
+    return MOTET_OK;
 }
 
 motet_status relay_stream(relay *r, const char *content_type)

@@ -16,7 +16,8 @@ struct relay {
     job_order order; /* Until it is submitted. Its model stays. */
     ticket *job;
     relay_handler handle;
-    json_t *notices; /* Sentences for the client. */
+    double kept_per_sample; /* The bytes that the route keeps until the end, for each sample that the job makes. */
+    json_t *notices;        /* Sentences for the client. */
 };
 
 /* Finds the model that the request names. */
@@ -25,7 +26,8 @@ motet_status relay_open(relay *r, exchange *x, model_need need, relay_handler ha
 motet_status relay_set_task(relay *r, const char *task);
 motet_status relay_set(relay *r, const char *name, const char *value);
 void relay_submit(relay *r, urgency level);
-/* Either runs the job to its end, or answers with what the handler adds to x->out as it comes. */
+/* Either runs the job to its end, with any notices in a header, or answers with what the handler adds to x->out as it
+ * comes. */
 motet_status relay_finish(relay *r);
 motet_status relay_stream(relay *r, const char *content_type);
 /* Ends an event stream as OpenAI does. */

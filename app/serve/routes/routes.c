@@ -134,7 +134,8 @@ static motet_status answer_model(exchange *x)
 static motet_status answer_conversations(exchange *x)
 {
     json_t *list;
-    motet_status status = conversations_list(x->server->kept, list_limit(x) + 1, &list, x->err);
+    motet_status status =
+        conversations_list(x->server->kept, member_text(x->query, "after"), list_limit(x) + 1, &list, x->err);
     if (status == MOTET_OK) return reply_list(x, list, list_limit(x));
     json_decref(list);
     return status;
@@ -152,8 +153,8 @@ const route routes[] = {
     {"POST", "/v1/audio/speech", answer_speech, ROUTE_WORKS},
     {"GET", "/v1/audio/voices", answer_voices, ROUTE_KEYED},
     {"POST", "/v1/chat/completions", answer_chat, ROUTE_WORKS},
-    {"GET", "/v1/conversations", answer_conversations, ROUTE_KEYED},
-    {"DELETE", "/v1/conversations/{id}", answer_conversation_delete, ROUTE_KEYED},
+    {"GET", "/v1/chat/conversations", answer_conversations, ROUTE_KEYED},
+    {"DELETE", "/v1/chat/conversations/{id}", answer_conversation_delete, ROUTE_KEYED},
     {"GET", "/v1/realtime", answer_realtime, ROUTE_WORKS},
     {"POST", "/v1/segment", answer_segment, ROUTE_WORKS},
     {"POST", "/v1/sound-generation", answer_sound_generation, ROUTE_WORKS},

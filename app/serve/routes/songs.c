@@ -1,14 +1,18 @@
 /* /v1/songs, and /v1/sound-generation, which waits for one. */
+#include "media/containers.h"
+#include "serve/http/schema.h"
 #include "serve/kept/production.h"
 #include "serve/routes/routes.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sndfile.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { WATCH_MS = 100, READ_BYTES = 1 << 16 };
+enum { WATCH_MS = 100, READ_BYTES = 1 << 16, MAX_WATCHERS = 128 };
 #define HEARTBEAT_S 15.0
 
 typedef struct {
@@ -19,12 +23,15 @@ typedef struct {
     double sent_at;
     int live;
     off_t n_read;
+    SNDFILE *decoder; /* Of `live`, if that is the finished file. */
+    SF_INFO shape;
 } watch;
 
 static void clear(void *kept)
 {
     watch *w = kept;
     if (w->is_to_be_deleted) studio_delete(w->x->server->songs, w->id, &(problem){0});
+    if (w->decoder) sf_close(w->decoder);
     if (w->live >= 0) close(w->live);
     json_decref(w->song);
     free(w->id);
@@ -107,8 +114,23 @@ static motet_status report_change(exchange *x, void *user)
     return song_has_ended(w->song) ? MOTET_DONE : MOTET_OK;
 }
 
+static void stop_watching(void *kept)
+{
+    (*(server **)kept)->n_watchers--;
+}
+
+/* Watchers take no place in the queue, and must not take all the connections. */
+static motet_status admit_watcher(exchange *x)
+{
+    *(server **)exchange_keep(x, sizeof(server *), stop_watching) = x->server;
+    if (++x->server->n_watchers <= MAX_WATCHERS) return MOTET_OK;
+    return X_FAULT(x, FAULT_UNAVAILABLE, "%d clients are watching songs, which is the limit; poll /v1/songs instead",
+                   MAX_WATCHERS);
+}
+
 motet_status answer_song_events(exchange *x)
 {
+    TRY(admit_watcher(x));
     return reply_stream(x, EVENT_STREAM, report_change, watch_new(x, x->operand));
 }
 
@@ -128,21 +150,36 @@ static motet_status open_file(const watch *w, const char *name, int *descriptor)
     int cause = errno;
     free(path);
     if (*descriptor < 0 && cause == ENOENT) return not_there(w, strstr(name, "codes") ? "codes" : "audio file");
-    if (*descriptor < 0) return FAIL(w->x->err, MOTET_IO, "cannot read the song's file: %s", strerror(cause));
-    exchange_set_header(w->x, "Content-Disposition", "attachment; filename=\"song-%.0f%s\"",
-                        member_number(json_object_get(w->song, "request"), "seed"), strchr(name, '.'));
-    return MOTET_OK;
+    return *descriptor < 0 ? FAIL(w->x->err, MOTET_IO, "cannot read the song's file: %s", strerror(cause)) : MOTET_OK;
+}
+
+static const char *format_of(const watch *w)
+{
+    return member_text(json_object_get(w->song, "request"), "format");
+}
+
+static motet_status open_audio(const watch *w, int *descriptor)
+{
+    if (!has_status(w, "done")) return not_there(w, "audio file");
+    char *name = format_text("song.%s", format_of(w));
+    motet_status status = open_file(w, name, descriptor);
+    free(name);
+    return status;
+}
+
+/* Takes the descriptor. */
+static motet_status send_file(const watch *w, const char *extension, int descriptor)
+{
+    exchange_set_header(w->x, "Content-Disposition", "attachment; filename=\"song-%.0f.%s\"",
+                        member_number(json_object_get(w->song, "request"), "seed"), extension);
+    return reply_file(w->x, content_type_of(extension), descriptor);
 }
 
 static motet_status send_audio(const watch *w)
 {
-    const char *format = member_text(json_object_get(w->song, "request"), "format");
-    if (!has_status(w, "done")) return not_there(w, "audio file");
-    char *name = format_text("song.%s", format);
     int descriptor;
-    motet_status status = open_file(w, name, &descriptor);
-    free(name);
-    return status == MOTET_OK ? reply_file(w->x, content_type_of(format), descriptor) : status;
+    TRY(open_audio(w, &descriptor));
+    return send_file(w, format_of(w), descriptor);
 }
 
 motet_status answer_song_audio(exchange *x)
@@ -158,7 +195,7 @@ motet_status answer_song_codes(exchange *x)
     int descriptor;
     TRY(look(w));
     TRY(open_file(w, SONG_CODES_FILE, &descriptor));
-    return reply_file(x, content_type_of(SONG_CODES_FILE), descriptor);
+    return send_file(w, "codes.npy", descriptor);
 }
 
 /* The song's end counts only if it was seen before a read that gave nothing. */
@@ -175,12 +212,39 @@ static motet_status pass_on_sound(exchange *x, void *user)
     return look(w);
 }
 
+static motet_status pass_on_decoded(exchange *x, void *user)
+{
+    watch *w = user;
+    int16_t samples[READ_BYTES / sizeof(int16_t)];
+    if (!w->n_read++) {
+        container_header header = wav_stream_header(w->shape.channels, w->shape.samplerate, "");
+        buffer_add(&x->out, header.bytes, header.n_bytes);
+        free(header.bytes);
+    }
+    sf_count_t count =
+        w->shape.channels * sf_readf_short(w->decoder, samples, (sf_count_t)COUNT(samples) / w->shape.channels);
+    for (sf_count_t i = 0; i < count; i++) samples[i] = (int16_t)htole16((uint16_t)samples[i]);
+    buffer_add(&x->out, samples, (size_t)count * sizeof *samples);
+    return count ? MOTET_OK : MOTET_DONE;
+}
+
+/* A listener gets the same kind of stream, however late it comes. */
+static motet_status stream_finished(watch *w)
+{
+    TRY(open_audio(w, &w->live));
+    w->decoder = sf_open_fd(w->live, SFM_READ, &w->shape, false);
+    if (!w->decoder) return FAIL(w->x->err, MOTET_IO, "the song's file is damaged; render it again from its codes");
+    return reply_stream(w->x, content_type_of("wav"), pass_on_decoded, w);
+}
+
 motet_status answer_song_stream(exchange *x)
 {
     watch *w = watch_new(x, x->operand);
+    TRY(admit_watcher(x));
     for (;;) {
         TRY(look(w));
-        if (song_has_ended(w->song)) return send_audio(w);
+        if (has_status(w, "done")) return stream_finished(w);
+        if (song_has_ended(w->song)) return not_there(w, "sound");
         if ((w->live = studio_listen(x->server->songs, w->id)) >= 0)
             return reply_stream(x, content_type_of("wav"), pass_on_sound, w);
         TRY(pause_for_news(w, WATCH_MS));
@@ -207,14 +271,33 @@ static json_t *song_request(const json_t *fields)
         if (value && !same_text(json_string_value(value), "")) json_object_set(request, renamed[i][1], value);
     }
     if (json_is_true(json_object_get(fields, "instrumental"))) json_object_del(request, "lyrics");
-    json_object_update(request, json_object_get(fields, "params"));
     return request;
+}
+
+/* LocalAI's are all texts, and may be for any of its models, so those that mean nothing here are passed over. */
+static motet_status add_params(exchange *x, json_t *request)
+{
+    const json_t *schema = schema_named(x->server->api, "SongRequest");
+    const char *key;
+    json_t *value;
+    json_object_foreach (json_object_get(x->fields, "params"), key, value) {
+        const json_t *field = json_object_get(json_object_get(schema, "properties"), key);
+        if (!field) continue;
+        json_object_set_new(request, key,
+                            json_is_string(value)
+                                ? schema_read_text(field, json_string_value(value), json_string_length(value))
+                                : json_incref(value));
+    }
+    if (schema_check(x->server->api, schema, request, &x->problem) == MOTET_OK) return MOTET_OK;
+    x->problem.kind = FAULT_BY_STATUS;
+    return error_prefix(x->err, "params"), MOTET_BAD_INPUT;
 }
 
 motet_status answer_sound_generation(exchange *x)
 {
-    json_t *request = song_request(x->fields), *song;
-    motet_status status = studio_submit(x->server->songs, request, true, &song, &x->problem);
+    json_t *request = song_request(x->fields), *song = NULL;
+    motet_status status = add_params(x, request);
+    if (status == MOTET_OK) status = studio_submit(x->server->songs, request, true, &song, &x->problem);
     json_decref(request);
     TRY(status);
     watch *w = watch_new(x, member_text(song, "id"));

@@ -78,6 +78,7 @@ motet_status answer_speech(exchange *x)
     TRY(relay_set_task(&s->r, "say"));
     TRY(relay_set(&s->r, "text", member_text(x->fields, "input")));
     TRY(speech_encoder_open(format, streams, (int)model_size(s->r.order.model, "rate_hz"), speed, &s->encoder, x->err));
+    if (!streams || same_text(format, "aac")) s->r.kept_per_sample = 2 * sizeof(int16_t) / speed; /* And a copy. */
     relay_submit(&s->r, streams ? URGENCY_LIVE : URGENCY_PROMPT);
     if (streams) return relay_stream(&s->r, s->sends_events ? EVENT_STREAM : content_type_of(format));
     TRY(relay_finish(&s->r));
@@ -89,7 +90,7 @@ motet_status answer_voices(exchange *x)
     const motet_param_info *info = param_find("say", "voice");
     json_t *voices = allocated(json_array()), *aliases = allocated(json_object());
     for (const char *at = info->choices; *(at += strspn(at, " ")); at += strcspn(at, " "))
-        json_array_append_new(voices, json_stringn(at, strcspn(at, " ")));
+        json_array_append_new(voices, json_pack("{ss% ss%}", "id", at, strcspn(at, " "), "name", at, strcspn(at, " ")));
     for (size_t i = 0; i < COUNT(openai_voices); i++)
         json_object_set_new(aliases, openai_voices[i][0], json_string(openai_voices[i][1]));
     return reply_json(x, 200, json_pack("{so ss so}", "voices", voices, "default", info->fallback, "aliases", aliases));

@@ -98,13 +98,15 @@ static motet_status feed(transcribing *t)
 static motet_status answer(exchange *x, bool translates)
 {
     transcribing *t = exchange_keep(x, sizeof *t, clear);
-    t->translates = translates;
+    t->translates = translates || member_text(x->fields, "translate_to");
     t->streams = json_is_true(json_object_get(x->fields, "stream"));
     t->format = member_text(x->fields, "response_format") ? member_text(x->fields, "response_format") : "json";
     transcript_start(&t->document,
                      t->streams || ends_with(t->format, "json") ? TRANSCRIPT_JSON : transcript_format_named(t->format),
                      false);
     TRY(relay_open(&t->r, x, translates ? NEED_TRANSLATION : NEED_TRANSCRIPT, on_event));
+    const char *language = member_text(x->fields, "language");
+    if (same_text(language, "") || same_text(language, "auto")) json_object_del(x->fields, "language");
     TRY(relay_set_task(&t->r, "transcribe"));
     if (translates) TRY(aim_translation(t));
     TRY(feed(t));

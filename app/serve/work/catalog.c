@@ -13,13 +13,13 @@
 static const struct {
     const char *task, *label, *verb, *source;
 } needs[N_NEEDS] = {
-    [NEED_SONG] = {"sing", "songs", "make songs", HUB_DEFAULT_SONG_MODEL},
-    [NEED_TRANSCRIPT] = {"transcribe", "transcriptions", "transcribe", HUB_DEFAULT_SPEECH_MODEL},
-    [NEED_TRANSLATION] = {"transcribe", "translations", "translate", HUB_DEFAULT_TRANSLATION_MODEL},
-    [NEED_SPEECH] = {"say", "speech", "speak", HUB_DEFAULT_SPEECH_MODEL},
-    [NEED_TALK] = {"talk", "conversations", "hear or speak in a conversation", HUB_DEFAULT_SPEECH_MODEL},
-    [NEED_ANSWER] = {"ask", "chat", "answer in text", HUB_DEFAULT_TEXT_MODEL},
-    [NEED_MASKS] = {"segment", "masks", "segment", HUB_DEFAULT_SEGMENT_MODEL},
+    [NEED_SONG] = {"sing", "sing", "make songs", HUB_DEFAULT_SONG_MODEL},
+    [NEED_TRANSCRIPT] = {"transcribe", "transcribe", "transcribe", HUB_DEFAULT_SPEECH_MODEL},
+    [NEED_TRANSLATION] = {"transcribe", "translate", "translate", HUB_DEFAULT_TRANSLATION_MODEL},
+    [NEED_SPEECH] = {"say", "say", "speak", HUB_DEFAULT_SPEECH_MODEL},
+    [NEED_TALK] = {"talk", "talk", "hear or speak in a conversation", HUB_DEFAULT_SPEECH_MODEL},
+    [NEED_ANSWER] = {"ask", "ask", "answer in text", HUB_DEFAULT_TEXT_MODEL},
+    [NEED_MASKS] = {"segment", "segment", "segment", HUB_DEFAULT_SEGMENT_MODEL},
 };
 
 struct catalog {
@@ -50,9 +50,7 @@ double model_size(const served_model *model, const char *name)
 
 void model_hide_path(const served_model *model, motet_error *err)
 {
-    motet_error said = *err;
-    const char *at = model->path && strchr(model->path, '/') ? strstr(said.message, model->path) : NULL;
-    if (at) error_write(err, "%.*s%s%s", (int)(at - said.message), said.message, model->name, at + strlen(model->path));
+    if (model->path && strchr(model->path, '/')) error_replace(err, model->path, model->name);
 }
 
 /* On an engine of its own, since the server's belongs to another thread. */
@@ -171,7 +169,7 @@ void catalog_close(catalog *c)
 
 static bool is_alias(const char *name)
 {
-    return !name || same_text(name, "default") || same_text(name, "whisper-1") || same_text(name, "tts-1") ||
+    return !name || !*name || same_text(name, "default") || same_text(name, "whisper-1") || same_text(name, "tts-1") ||
            same_text(name, "tts-1-hd") || strncmp(name, "gpt-", strlen("gpt-")) == 0;
 }
 
@@ -181,13 +179,16 @@ static bool suits_best(const served_model *model, model_need need)
     return need == NEED_TRANSLATION ? model_is_whisper(model) : need != NEED_ANSWER || !model_can(model, "talk");
 }
 
-/* NULL if there is none. Of those that are not downloaded, only the defaults are known. */
+/* NULL if there is none. With no list, that is the usual model; if it is not downloaded another may stand in, but never
+ * the miniature, which nobody would expect. */
 static served_model *default_for(const catalog *c, model_need need)
 {
     served_model *best = NULL, *usual = NULL;
-    for (served_model *model = c->models; model < c->models + c->count; model++) {
+    for (served_model *model = c->models; model < c->models + c->count; model++)
         if (same_text(model->source, needs[need].source)) usual = model;
-        if (!c->is_listed || find_files(c, model, NULL) != MOTET_OK || !model_can(model, needs[need].task)) continue;
+    if (!c->is_listed && usual && (need == NEED_SONG || find_files(c, usual, NULL) != MOTET_DONE)) return usual;
+    for (served_model *model = c->models; model < c->models + c->count; model++) {
+        if (find_files(c, model, NULL) != MOTET_OK || !model_can(model, needs[need].task)) continue;
         if (!best || (suits_best(model, need) && !suits_best(best, need))) best = model;
     }
     return best ? best : usual;

@@ -97,16 +97,35 @@ static urgency urgency_now(const entry *e)
     return can_wait ? URGENCY_PROMPT : URGENCY_LIVE;
 }
 
+static entry *entry_at(const runner *r, size_t index)
+{
+    return (entry *)r->entries[index];
+}
+
+/* Or jobs that overlap would keep their model in memory for ever. Only a song gives way to a song. */
+static bool must_give_way(const runner *r, const entry *e)
+{
+    for (size_t i = 0; entry_at(r, i) != e; i++) {
+        const entry *older = entry_at(r, i);
+        bool comes_first = older->order->urgency != URGENCY_PATIENT || e->order->urgency == URGENCY_PATIENT;
+        if (comes_first && !older->model && !older->is_over &&
+            shelf_is_crowded_out(r->models, older->order->model, e->order->model))
+            return true;
+    }
+    return false;
+}
+
 static motet_status make_ready(runner *r, entry *e, motet_error *err)
 {
-    if (!e->job) TRY(start(r, e, err));
+    if (!e->job && !must_give_way(r, e)) TRY(start(r, e, err));
     if (e->job) TRY(ticket_deliver(e->client, e->job, err));
-    e->place.has_work = e->job && !motet_job_is_idle(e->job) && !ticket_is_congested(e->client);
+    e->place.has_work = e->job && motet_job_need(e->job) == MOTET_NEEDS_STEP && !ticket_is_congested(e->client);
     if (e->job) e->place.urgency = urgency_now(e);
     if (e->has_run || e->order->urgency == URGENCY_PATIENT || clock_seconds() < e->arrived_at + r->settings->wait_s)
         return MOTET_OK;
     return FAIL(err, MOTET_CANCELLED, "the request waited %g s for %s; try again later", r->settings->wait_s,
-                e->job ? "its turn" : "its model, which is being converted or has no room beside those in use");
+                e->job ? "its turn, or for memory"
+                       : "its model, which is being converted or has no room beside those in use");
 }
 
 static void discard(runner *r, entry *e)
@@ -119,11 +138,6 @@ static void discard(runner *r, entry *e)
 }
 
 /* ---- All of them ---- */
-
-static entry *entry_at(const runner *r, size_t index)
-{
-    return (entry *)r->entries[index];
-}
 
 static void enrol(runner *r, ticket *client)
 {
@@ -197,7 +211,7 @@ static bool step(runner *r)
     for (size_t i = 0; i < r->n_entries; i++) {
         entry *e = entry_at(r, i);
         if (!e->place.is_chosen) continue;
-        e->has_run = true;
+        e->has_run = motet_job_need(e->job) != MOTET_NEEDS_MEMORY;
         pass_on_events(e);
         if (status != MOTET_OK && status != MOTET_DONE && !e->is_over) end(e, status, err.message);
     }

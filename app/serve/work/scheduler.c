@@ -10,14 +10,20 @@ static bool share_passes(const contender *a, const contender *b)
     return a->model == b->model && a->lane == b->lane;
 }
 
-/* A full lane serves the most urgent, and then the oldest: a job takes no memory before its first slice. */
+/* A job takes its memory with its first slice, so one that has not begun displaces none that has. */
+static int rank_of(const contender *job)
+{
+    return job->has_begun ? (int)job->urgency : URGENCY_PATIENT + 1;
+}
+
+/* Among equals, the oldest. */
 static bool has_a_seat(contender *const *jobs, size_t n_jobs, size_t index)
 {
     const contender *job = jobs[index];
     size_t n_ahead = 0;
     for (size_t i = 0; job->has_work && i < n_jobs; i++)
         n_ahead += jobs[i]->has_work && share_passes(jobs[i], job) &&
-                   (jobs[i]->urgency < job->urgency || (jobs[i]->urgency == job->urgency && i < index));
+                   (rank_of(jobs[i]) < rank_of(job) || (rank_of(jobs[i]) == rank_of(job) && i < index));
     return job->has_work && n_ahead < job->width;
 }
 
@@ -40,7 +46,7 @@ size_t scheduler_choose(scheduler *s, contender *const *jobs, size_t n_jobs)
     for (size_t i = 0; i < n_jobs; i++) {
         jobs[i]->is_chosen &= share_passes(jobs[i], leader);
         /* A ride leaves no debt, or a job that had many would wait long once it was alone. */
-        if (jobs[i]->is_chosen) jobs[i]->meter = s->now, n_chosen++;
+        if (jobs[i]->is_chosen) jobs[i]->meter = s->now, jobs[i]->has_begun = true, n_chosen++;
     }
     return n_chosen;
 }

@@ -21,7 +21,7 @@ typedef struct {
     bool has_work;
 
     /* The scheduler's. They start at zero. */
-    bool is_chosen;
+    bool is_chosen, has_begun;
     double meter;
 } contender;
 

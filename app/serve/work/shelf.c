@@ -15,6 +15,7 @@ typedef struct slot {
     motet_model *model; /* NULL unless it is in memory. */
     size_t n_users;
     double used_at;
+    bool lacks_room;
 
     /* A first opening converts the model, which can take minutes, so another thread does that one. */
     bool is_rehearsing;
@@ -116,7 +117,14 @@ static motet_status load(shelf *s, slot *place, motet_error *err)
         place->is_rehearsed = false;
         place->rehearsal = thread_start(rehearse, place);
     }
-    if (!place->is_rehearsed || (place->status == MOTET_OK && !make_room(s, bytes_of(place)))) return MOTET_OK;
+    if (!place->is_rehearsed) return MOTET_OK;
+    bool waited = place->lacks_room;
+    place->lacks_room = place->status == MOTET_OK && !make_room(s, bytes_of(place));
+    if (place->lacks_room && !waited)
+        log_event("warning", "model.waiting",
+                  json_pack("{ss ss}", "model", served->name, "message",
+                            "the models in use leave it no room within --memory-limit"));
+    if (place->lacks_room) return MOTET_OK;
     pthread_join(place->rehearsal, NULL);
     place->is_rehearsing = false;
     if (place->status != MOTET_OK) return FAIL(err, place->status, "%s", place->error.message);
@@ -138,6 +146,16 @@ motet_status shelf_borrow(shelf *s, served_model *served, motet_model **model, m
     motet_status status = place->model ? MOTET_OK : load(s, place, err);
     place->n_users += (*model = place->model) != NULL;
     return status == MOTET_BAD_INPUT ? MOTET_BAD_MODEL : status; /* The request is not to blame. */
+}
+
+bool shelf_is_crowded_out(shelf *s, const served_model *wanted, const served_model *other)
+{
+    const slot *waiter = slot_for(s, wanted), *rival = slot_for(s, other);
+    if (!waiter || !waiter->lacks_room || !rival || !rival->n_users) return false;
+    double in_use = 0;
+    for (const slot *place = s->slots; place; place = place->next)
+        in_use += place != rival && place->n_users ? bytes_of(place) : 0;
+    return in_use == 0 || in_use + bytes_of(waiter) <= s->budget_bytes;
 }
 
 void shelf_give_back(shelf *s, const served_model *served)
