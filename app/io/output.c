@@ -110,17 +110,27 @@ static bool link_nameless(const output_file *file, const char *name)
     return linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
+/* Fails if the name is taken. A file system that has no links shows an empty file under it for a moment. */
+static bool take_free_name(const output_file *file)
+{
+    if (linkat(AT_FDCWD, file->temporary, AT_FDCWD, file->target, 0) == 0) return unlink(file->temporary), true;
+    if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) return false;
+    int claim = open(file->target, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    if (claim < 0) return false;
+    close(claim);
+    if (rename(file->temporary, file->target) == 0) return true;
+    int failure = errno;
+    unlink(file->target);
+    errno = failure;
+    return false;
+}
+
 static bool take_name(output_file *file, bool replace)
 {
-    if (!file->temporary && !replace) return link_nameless(file, file->target);
+    if (!replace) return file->temporary ? take_free_name(file) : link_nameless(file, file->target);
     if (!file->temporary) { /* A link cannot replace a file, so it takes another name first. */
         name_temporary(file);
         if (!link_nameless(file, file->temporary)) return false;
-    }
-    if (!replace) { /* Claiming the name works on file systems that have no links. */
-        int claim = open(file->target, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-        if (claim < 0) return false;
-        close(claim);
     }
     return rename(file->temporary, file->target) == 0;
 }
