@@ -64,6 +64,10 @@ test-threads: $(VENV)/ready
 	    || status=1; \
 	! grep -rh '' $(RACES) && exit $$status
 
+.PHONY: test-writes
+test-writes: motet $(VENV)/ready
+	MOTET_TEST_EVERY_WRITE=1 $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_write_faults.py
+
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon
 	cmake --build build/neon --parallel $(JOBS)

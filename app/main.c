@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 static const cli_command *const commands[] = {
-    &sing_command,    &render_command,  &transcribe_command, &say_command,   &talk_command,
-    &segment_command, &ask_command,     &tokenize_command,   &batch_command, &serve_command,
-    &pull_command,    &convert_command, &inspect_command,    &bench_command};
+    &sing_command,    &render_command, &transcribe_command, &say_command,     &talk_command,
+    &segment_command, &ask_command,    &tokenize_command,   &batch_command,   &serve_command,
+    &pull_command,    &cache_command,  &convert_command,    &inspect_command, &bench_command};
 
 /* Takes the text. */
 static motet_status print(char *text, motet_error *err)

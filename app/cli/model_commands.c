@@ -1,16 +1,33 @@
 /* motet pull, convert, inspect and bench. */
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "hub/space.h"
 #include "io/output.h"
 
 #include <stdlib.h>
 
+static motet_status keep_converted(session *run, int64_t *n_freed, motet_error *err)
+{
+    TRY(session_open_engine(run, err));
+    motet_status status = hub_keep(run->model_name, session_hub_options(run, (hub_options){0}), run->engine,
+                                   run->model_settings, &run->location, n_freed, err);
+    console_progress_end();
+    if (status == MOTET_OK)
+        console_note("%s is kept converted, and needs no network. Discarding freed %s.", run->model_name,
+                     in_words(*n_freed).text);
+    return status;
+}
+
 static motet_status pull(session *run, motet_error *err)
 {
-    TRY(session_locate(run, (hub_options){.refresh = true}, err));
+    int64_t n_freed = 0;
+    TRY(session_flag(run, "discard-source")
+            ? keep_converted(run, &n_freed, err)
+            : session_locate(run, (hub_options){.refresh = true, .conversion = HUB_CONVERTS_LATER}, err));
     const hub_location *found = &run->location;
-    json_t *result = json_pack("{so so so}", "path", text_to_json(found->path), "codec", text_to_json(found->codec),
-                               "tokenizer", text_to_json(found->tokenizer));
+    json_t *result = json_pack("{so so so sb sI}", "path", text_to_json(found->path), "codec",
+                               text_to_json(found->codec), "tokenizer", text_to_json(found->tokenizer), "kept",
+                               found->is_kept, "freed_bytes", (json_int_t)n_freed);
     char *text = format_text("%s\n", found->path);
     if (found->codec) append_text(&text, "%s\n", found->codec);
     if (found->tokenizer) append_text(&text, "%s\n", found->tokenizer);
@@ -20,7 +37,9 @@ static motet_status pull(session *run, motet_error *err)
 const cli_command pull_command = {
     .name = "pull",
     .summary = "Download a model, and print where it is",
-    .usage = "[-m OWNER/NAME]",
+    .usage = "[-m OWNER/NAME] [--discard-source]",
+    .flags =
+        (const cli_flag[]){{"discard-source", NULL, "convert it, keep only that, and use it under the same name"}, {0}},
     .default_model = HUB_DEFAULT_SONG_MODEL,
     .run = pull,
 };
@@ -31,7 +50,7 @@ static motet_status convert(session *run, motet_error *err)
     if (!path || same_text(path, "-")) return REFUSE(err, "convert needs a file to write: -o NAME.gguf");
     TRY(output_check(path, err));
     TRY(session_open_engine(run, err));
-    TRY(session_locate(run, (hub_options){0}, err));
+    TRY(session_locate(run, (hub_options){.destination = path, .mover = "-o"}, err));
     TRY(motet_model_convert(run->engine, run->location.path, run->model_settings, path, err));
     return session_report(run, json_pack("{so}", "path", text_to_json(path)), format_text("%s\n", path), err);
 }
@@ -85,7 +104,7 @@ static motet_status inspect(session *run, motet_error *err)
 {
     char *json, *text = NULL;
     TRY(session_open_engine(run, err));
-    TRY(session_locate(run, (hub_options){0}, err));
+    TRY(session_locate(run, (hub_options){.conversion = HUB_CONVERTS_NEVER}, err));
     TRY(motet_model_inspect(run->engine, run->location.path, run->model_settings, &json, err));
     json_t *report = parse_report(json);
     add_rows(&text, report, 0);

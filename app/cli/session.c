@@ -52,7 +52,10 @@ motet_status session_open(session *run, const cli_options *options, motet_error 
 
 static bool show_share(void *user, const char *what, double done, double total)
 {
-    (void)user;
+    session *run = user;
+    bool waits = same_text(what, "waiting");
+    if (waits && !run->is_waiting) console_note("Waiting for another program that is converting %s", run->model_name);
+    run->is_waiting = waits;
     if (total > 0) console_progress(what, 100 * done / total, 100, "%", false);
     return !interrupted();
 }
@@ -71,7 +74,7 @@ motet_status session_open_engine(session *run, motet_error *err)
     if (status == MOTET_OK) status = motet_engine_new(settings, &run->engine, err);
     motet_params_free(settings);
     TRY(status);
-    motet_engine_on_progress(run->engine, show_share, NULL);
+    motet_engine_on_progress(run->engine, show_share, run);
     run->engine_facts = allocated(json_loads(motet_engine_describe(run->engine), 0, NULL));
     double n_threads = member_number(run->engine_facts, "threads");
     console_note("Device: %s (%s), %.0f thread%s", member_text(run->engine_facts, "device"),
@@ -79,11 +82,17 @@ motet_status session_open_engine(session *run, motet_error *err)
     return MOTET_OK;
 }
 
-motet_status session_locate(session *run, hub_options how, motet_error *err)
+hub_options session_hub_options(const session *run, hub_options how)
 {
     how.quiet = session_flag(run, "quiet");
     how.report = show_bytes;
-    motet_status status = hub_locate_for(run->model_name, how, run->model_settings, &run->location, err);
+    return how;
+}
+
+motet_status session_locate(session *run, hub_options how, motet_error *err)
+{
+    motet_status status =
+        hub_locate_for(run->model_name, session_hub_options(run, how), run->model_settings, &run->location, err);
     console_progress_end();
     return status;
 }

@@ -16,7 +16,8 @@ struct session {
     motet_model *model;
     json_t *engine_facts, *model_facts; /* Their descriptions. */
     double job_seconds;
-    char *advice; /* Printed last, after any error. */
+    bool is_waiting; /* For another program's conversion. */
+    char *advice;    /* Printed last, after any error. */
 };
 
 /* Return anything but MOTET_OK to end the job with that status. */
@@ -29,7 +30,9 @@ const char *session_flag(const session *run, const char *name);
 motet_status session_params(const session *run, const char *table, motet_params **params, motet_error *err);
 
 motet_status session_open_engine(session *run, motet_error *err);
-/* Downloads the model if need be. Of `how`, only `refresh` and `tokenizer_only` count. */
+/* `how`, with the console's notes and progress. */
+hub_options session_hub_options(const session *run, hub_options how);
+/* Downloads the model if need be. */
 motet_status session_locate(session *run, hub_options how, motet_error *err);
 /* Does both of those too. */
 motet_status session_open_model(session *run, motet_error *err);

@@ -21,6 +21,11 @@ static char *repo_folder(const char *cache, const char *below, const hub_repo *r
     return format_text("%s/%smodels--%.*s--%s", cache, below, owner_length, repo->id, repo->id + owner_length + 1);
 }
 
+char *hub_cache_repo(const char *cache, const hub_repo *repo)
+{
+    return repo_folder(cache, "", repo);
+}
+
 static char *commit_path(const char *cache, const hub_repo *repo, const char *kind, const char *file_name)
 {
     char *path = repo_folder(cache, "", repo);
@@ -127,15 +132,27 @@ static bool has_gguf(const char *cache, const hub_repo *repo)
     return has_rest && has(cache, repo, "snapshots", repo->gguf);
 }
 
+static void read_config(const char *cache, hub_repo *repo)
+{
+    json_t *config = load_json(cache, repo, "config.json");
+    hub_repo_configure(repo, config);
+    json_decref(config);
+}
+
+void hub_cache_recall(const char *cache, hub_repo *repo)
+{
+    read_config(cache, repo);
+    if (repo->mmproj && !has(cache, repo, "snapshots", repo->mmproj)) hub_repo_fall_back(repo);
+    repo->has_split_tokenizer = repo->is_whisper && !has(cache, repo, "snapshots", "tokenizer.json");
+}
+
 /* Other tools fetch single files, so a snapshot is judged by what it holds. */
 static bool is_whole(const char *cache, hub_repo *repo, const char *commit)
 {
     if (!hub_is_hex(commit, HUB_COMMIT_DIGITS, HUB_COMMIT_DIGITS)) return false;
     memcpy(repo->commit, commit, sizeof repo->commit);
     if (repo->gguf) return has_gguf(cache, repo);
-    json_t *config = load_json(cache, repo, "config.json");
-    hub_repo_configure(repo, config);
-    json_decref(config);
+    read_config(cache, repo);
     if (repo->parts & HUB_WEIGHTS && !(has_weights(cache, repo) && has_speech_files(cache, repo))) return false;
     return !(repo->parts & HUB_TOKENIZER) || repo->makes_songs || has_tokenizer(cache, repo);
 }
@@ -174,8 +191,11 @@ motet_status hub_cache_link(const char *cache, const hub_repo *repo, const hub_f
     /* Renamed into place, so that a reader never finds it missing. Where there are no links, the blob itself moves. */
     motet_status status = hub_make_parents(path, err);
     unlink(fresh);
-    if (status == MOTET_OK && rename(symlink(target, fresh) == 0 ? fresh : blob, path) != 0)
+    bool is_linked = status == MOTET_OK && symlink(target, fresh) == 0;
+    bool may_move = is_linked || errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
+    if (status == MOTET_OK && (!may_move || rename(is_linked ? fresh : blob, path) != 0))
         status = hub_cannot_write(path, err);
+    unlink(fresh);
     free(target);
     free(fresh);
     free(blob);

@@ -9,12 +9,15 @@
 #include "hub/repo.h"
 
 /* Each path is yours. With a NULL file name, the snapshot's folder. */
+char *hub_cache_repo(const char *cache, const hub_repo *repo);
 char *hub_cache_snapshot(const char *cache, const hub_repo *repo, const char *file_name);
 char *hub_cache_blob(const char *cache, const hub_repo *repo, const hub_file *file, const char *suffix);
 char *hub_cache_lock(const char *cache, const hub_repo *repo, const hub_file *file);
 
 /* Whether all that is needed is there; if so, fills in the commit and the family. */
 bool hub_cache_find(const char *cache, hub_repo *repo);
+/* Fills in what the snapshot of the repository's commit says about which files are the model's. */
+void hub_cache_recall(const char *cache, hub_repo *repo);
 /* Puts a whole blob into the snapshot. */
 motet_status hub_cache_link(const char *cache, const hub_repo *repo, const hub_file *file, motet_error *err);
 /* Once all the files are linked: records what the revision means. */

@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "hub/cache.h"
+#include "io/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { BLOCK_BYTES = 1 << 20 };
@@ -194,13 +193,9 @@ static motet_status lock(hub_client *client, const char *path, const hub_file *f
 {
     TRY(hub_make_parents(path, err));
     for (bool told = client->options->quiet;; told = true) {
-        *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-        if (*descriptor < 0) return hub_cannot_write(path, err);
-        /* Without locks in the file system, the checksum is the only guard. Python's holder may delete the file. */
-        struct stat about;
-        bool busy = flock(*descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-        if (!busy && fstat(*descriptor, &about) == 0 && about.st_nlink) return MOTET_OK;
-        close(*descriptor);
+        /* Without locks in the file system, the checksum is the only guard. */
+        if (!file_try_lock(path, descriptor)) return hub_cannot_write(path, err);
+        if (*descriptor >= 0) return MOTET_OK;
         if (!told) console_note("Waiting for another program that is downloading %s", file->name);
         TRY(hub_client_wait(client, 0.1, err));
     }

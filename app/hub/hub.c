@@ -3,36 +3,25 @@
 #include "cli/console.h"
 #include "hub/cache.h"
 #include "hub/download.h"
+#include "hub/kept.h"
 #include "hub/listing.h"
+#include "hub/space.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 enum { MODEL, CODEC, TOKENIZER, N_ROLES };
 
 /* The repositories that make up one model. One that is not needed has no id, and one that is cached has no files. */
 typedef struct {
     hub_client client;
+    const char *name;
+    const motet_params *settings;
     hub_repo repos[N_ROLES];
+    kept_model kept; /* Empty unless it serves in their place. */
 } plan;
-
-typedef struct {
-    char text[24];
-} size_words;
-
-static size_words in_words(int64_t n_bytes)
-{
-    size_words words;
-    double n = (double)n_bytes;
-    if (n >= 1e9) snprintf(words.text, sizeof words.text, "%.2f GB", n / 1e9);
-    else if (n >= 1e6) snprintf(words.text, sizeof words.text, "%.1f MB", n / 1e6);
-    else snprintf(words.text, sizeof words.text, "%.1f kB", n / 1e3);
-    return words;
-}
 
 static int64_t size_of_repo(const hub_repo *repo)
 {
@@ -63,17 +52,34 @@ static motet_status add_companion(plan *p, int role, const char *id, hub_part pa
     return look_up(&p->client, &p->repos[role], false, err);
 }
 
+/* A kept model serves unless it is not what was asked for, or its name has come to mean another commit. Only a pull
+ * downloads its source again. */
+static motet_status look_up_model(plan *p, bool may_be_path, motet_error *err)
+{
+    hub_client *client = &p->client;
+    hub_repo *model = &p->repos[MODEL];
+    TRY(kept_find(model, &p->kept, err));
+    if (!p->kept.record) return look_up(client, model, may_be_path, err);
+    bool tokenizer_only = client->options->tokenizer_only;
+    bool has_source = client->options->refresh && !client->settings.offline;
+    if (has_source) TRY(look_up(client, model, false, err));
+    else has_source = !tokenizer_only && hub_cache_find(client->settings.cache, model);
+    motet_status status = kept_check(&p->kept, p->name, tokenizer_only ? NULL : p->settings, err);
+    if (!has_source) return status;
+    if (status != MOTET_OK || !same_text(model->commit, kept_commit(&p->kept))) kept_free(&p->kept);
+    return MOTET_OK;
+}
+
 static motet_status survey(plan *p, bool may_be_path, motet_error *err)
 {
     hub_repo *model = &p->repos[MODEL];
-    bool tokenizer_only = p->client.options->tokenizer_only;
-    if (p->client.options->has_codec) model->parts &= ~(unsigned)HUB_CODEC;
+    bool tokenizer_only = p->client.options->tokenizer_only, has_codec = motet_params_get(p->settings, "codec");
+    if (has_codec) model->parts &= ~(unsigned)HUB_CODEC;
     if (tokenizer_only) model->parts = HUB_TOKENIZER;
-    TRY(look_up(&p->client, model, may_be_path, err));
-    if (!model->makes_songs) return MOTET_OK;
-    if (!tokenizer_only && !p->client.options->has_codec)
-        TRY(add_companion(p, CODEC, HUB_SONG_CODEC, HUB_WEIGHTS, err));
-    if (p->client.options->has_tokenizer) return MOTET_OK;
+    TRY(look_up_model(p, may_be_path, err));
+    if (p->kept.record || !model->makes_songs) return MOTET_OK;
+    if (!tokenizer_only && !has_codec) TRY(add_companion(p, CODEC, HUB_SONG_CODEC, HUB_WEIGHTS, err));
+    if (motet_params_get(p->settings, "tokenizer")) return MOTET_OK;
     return add_companion(p, TOKENIZER, HUB_SONG_TOKENIZER, HUB_TOKENIZER, err);
 }
 
@@ -115,19 +121,17 @@ static void announce(const plan *p)
                          in_words(size_of_repo(repo)).text, repo->licence);
 }
 
-static motet_status check_space(const char *cache, int64_t n_needed, motet_error *err)
+/* 0 if no weights are new, as the model may then have been converted already. */
+static int64_t converted_bytes(const plan *p)
 {
-    char *inside = format_text("%s/", cache);
-    motet_status status = hub_make_parents(inside, err);
-    free(inside);
-    struct statvfs disk;
-    /* Some network file systems report no sizes at all. */
-    if (status != MOTET_OK || statvfs(cache, &disk) != 0 || !disk.f_blocks) return status;
-    uint64_t n_free = (uint64_t)disk.f_bavail * disk.f_frsize;
-    if ((uint64_t)n_needed <= n_free) return MOTET_OK;
-    return FAIL(err, MOTET_IO,
-                "the download needs %s, and %s has only %s of free space; make room, or set HF_HOME to another disk",
-                in_words(n_needed).text, cache, in_words((int64_t)n_free).text);
+    bool is_new = false, is_written = p->client.options->destination;
+    for (const hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++)
+        for (size_t i = 0; i < repo->n_files; i++)
+            is_new |= !repo->files[i].stored && hub_is_weights(repo->files[i].name);
+    const char *codec_type = motet_params_get(p->settings, "codec-weights");
+    return !is_new ? 0
+                   : hub_converted_bytes(&p->repos[MODEL], motet_params_get(p->settings, "weights"), is_written) +
+                         hub_converted_bytes(&p->repos[CODEC], codec_type ? codec_type : "f16", is_written);
 }
 
 static motet_status fetch_repo(hub_client *client, hub_repo *repo, motet_error *err)
@@ -147,7 +151,7 @@ static motet_status fetch_all(plan *p, motet_error *err)
     int64_t n_missing = 0;
     TRY(count_missing(p, &n_missing, err));
     if (n_missing) {
-        TRY(check_space(client->settings.cache, n_missing, err));
+        TRY(hub_check_space(client->settings.cache, n_missing, converted_bytes(p), client->options, err));
         if (!client->options->quiet)
             console_note("Downloading %s into %s", in_words(n_missing).text, client->settings.cache);
     }
@@ -176,56 +180,77 @@ static char *path_of(const plan *p, int role)
     return repo->id ? hub_cache_snapshot(p->client.settings.cache, repo, repo->gguf) : NULL;
 }
 
-static motet_status locate(plan *p, const char *model, hub_location *location, motet_error *err)
+static bool could_be_path(const char *model, const hub_repo *repo)
 {
-    if (!hub_repo_parse(model, &p->repos[MODEL]))
+    return !repo->pinned && !strchr(model, '@');
+}
+
+motet_status hub_parse_name(const char *model, hub_repo *repo, motet_error *err)
+{
+    if (!hub_repo_parse(model, repo))
         return REFUSE(
             err, "%s: no such file or folder. A model is a folder, a GGUF file, mini, or a hub name such as owner/name",
             model);
-    bool may_be_path = !p->repos[MODEL].pinned && !strchr(model, '@');
-    if (may_be_path && starts_in_a_folder(model))
+    if (could_be_path(model, repo) && starts_in_a_folder(model))
         return REFUSE(err, "%s: no such file or folder. For the hub's model of that name, add @main", model);
+    return MOTET_OK;
+}
+
+static hub_location location_of(const plan *p)
+{
+    if (p->kept.record)
+        return (hub_location){.path = format_text("%s", p->kept.path),
+                              .sources = json_incref(json_object_get(p->kept.record, "sources")),
+                              .is_kept = true};
+    json_t *sources = allocated(json_array());
+    for (const hub_repo *repo = p->repos; repo < p->repos + N_ROLES; repo++)
+        if (repo->id) json_array_append_new(sources, hub_repo_to_json(repo));
+    bool elsewhere = p->client.options->tokenizer_only && p->repos[TOKENIZER].id;
+    return (hub_location){path_of(p, elsewhere ? TOKENIZER : MODEL), path_of(p, CODEC), path_of(p, TOKENIZER), sources,
+                          false};
+}
+
+static motet_status locate(plan *p, hub_location *location, motet_error *err)
+{
+    TRY(hub_parse_name(p->name, &p->repos[MODEL], err));
     TRY(hub_settings_read(&p->client.settings, err));
 
-    motet_status status = survey(p, may_be_path, err);
-    if (status == MOTET_OK) status = fetch_all(p, err);
+    motet_status status = survey(p, could_be_path(p->name, &p->repos[MODEL]), err);
+    if (status == MOTET_OK && !p->kept.record) status = fetch_all(p, err);
     if (status != MOTET_OK) {
-        if (err && status != MOTET_CANCELLED && p->repos[MODEL].makes_songs) {
+        if (err && status != MOTET_CANCELLED && p->repos[MODEL].makes_songs && !p->kept.record) {
             motet_error cause = *err;
             error_write(err, "%s. To try songs with no download, use -m mini", cause.message);
         }
         return status;
     }
-    bool elsewhere = p->client.options->tokenizer_only && p->repos[TOKENIZER].id;
-    *location = (hub_location){path_of(p, elsewhere ? TOKENIZER : MODEL), path_of(p, CODEC), path_of(p, TOKENIZER)};
+    *location = location_of(p);
     return MOTET_OK;
 }
 
-motet_status hub_locate(const char *model, const hub_options *options, hub_location *location, motet_error *err)
+bool hub_is_local(const char *model)
 {
-    *location = (hub_location){0};
     struct stat about;
     /* Opening a path that is out of reach says why. */
-    if (same_text(model, "mini") || stat(model, &about) == 0 || (errno == EACCES && strchr("/.", *model))) {
-        location->path = allocated(strdup(model));
-        return MOTET_OK;
-    }
-    plan p = {.client = {.options = options, .activity = "asking the hub"}};
-    motet_status status = locate(&p, model, location, err);
-    for (int role = 0; role < N_ROLES; role++) hub_repo_free(&p.repos[role]);
-    hub_client_free(&p.client);
-    return status;
+    return same_text(model, "mini") || stat(model, &about) == 0 || (errno == EACCES && strchr("/.", *model));
 }
 
 motet_status hub_locate_for(const char *model, hub_options options, motet_params *settings, hub_location *location,
                             motet_error *err)
 {
-    options.has_codec = motet_params_get(settings, "codec");
-    options.has_tokenizer = motet_params_get(settings, "tokenizer");
-    TRY(hub_locate(model, &options, location, err));
-    if (location->codec && !options.has_codec) TRY(motet_params_set(settings, "codec", location->codec, err));
-    if (!location->tokenizer || options.has_tokenizer) return MOTET_OK;
-    return motet_params_set(settings, "tokenizer", location->tokenizer, err);
+    *location = (hub_location){0};
+    if (hub_is_local(model)) {
+        location->path = allocated(strdup(model));
+        return MOTET_OK;
+    }
+    plan p = {.client = {.options = &options, .activity = "asking the hub"}, .name = model, .settings = settings};
+    motet_status status = locate(&p, location, err);
+    for (int role = 0; role < N_ROLES; role++) hub_repo_free(&p.repos[role]);
+    kept_free(&p.kept);
+    hub_client_free(&p.client);
+    TRY(status);
+    if (location->codec) TRY(motet_params_set(settings, "codec", location->codec, err));
+    return location->tokenizer ? motet_params_set(settings, "tokenizer", location->tokenizer, err) : MOTET_OK;
 }
 
 void hub_location_free(hub_location *location)
@@ -233,5 +258,6 @@ void hub_location_free(hub_location *location)
     free(location->path);
     free(location->codec);
     free(location->tokenizer);
+    json_decref(location->sources);
     *location = (hub_location){0};
 }

@@ -200,6 +200,7 @@ motet_status hub_list(hub_client *client, hub_repo *repo, motet_error *err)
     if (status == MOTET_OK) status = read_family(client, repo, info, entries, err);
     if (status == MOTET_OK) status = choose_files(client, repo, entries, err);
     repo->licence = licence_of(repo, info);
+    repo->n_values = member_number(json_object_get(info, "safetensors"), "total");
     json_decref(entries);
     json_decref(info);
     return status;

@@ -62,6 +62,18 @@ bool hub_is_weights(const char *file_name)
     return ends_with(file_name, ".safetensors") || ends_with(file_name, ".gguf");
 }
 
+bool hub_is_song_companion(const char *path)
+{
+    bool found = false;
+    for (size_t i = 0; path && i < COUNT(pins); i++) {
+        if (!same_text(pins[i].id, HUB_SONG_CODEC) && !same_text(pins[i].id, HUB_SONG_TOKENIZER)) continue;
+        char *ending = format_text("--%s/snapshots/%s", base_name(pins[i].id), pins[i].commit);
+        found |= ends_with(path, ending);
+        free(ending);
+    }
+    return found;
+}
+
 bool hub_repo_parse(const char *text, hub_repo *repo)
 {
     const char *at = strchr(text, '@'), *revision = at ? at + 1 : "main";
@@ -104,6 +116,26 @@ void hub_repo_free(hub_repo *repo)
     free(repo->gguf);
     free(repo->revision);
     free(repo->id);
+}
+
+json_t *hub_repo_to_json(const hub_repo *repo)
+{
+    return allocated(json_pack("{ss ss* ss si}", "repository", repo->id, "file", repo->gguf, "commit", repo->commit,
+                               "parts", (int)repo->parts));
+}
+
+bool hub_repo_from_json(const json_t *json, hub_repo *repo)
+{
+    const char *id = member_text(json, "repository"), *file = member_text(json, "file");
+    const char *commit = member_text(json, "commit");
+    *repo = (hub_repo){0};
+    if (!id || !hub_is_hex(commit, HUB_COMMIT_DIGITS, HUB_COMMIT_DIGITS)) return false;
+    char *name = format_text("%s%s%s@%s", id, file ? "/" : "", file ? file : "", commit);
+    bool is_name = hub_repo_parse(name, repo);
+    free(name);
+    memcpy(repo->commit, commit, sizeof repo->commit);
+    repo->parts = (unsigned)json_integer_value(json_object_get(json, "parts"));
+    return is_name;
 }
 
 void hub_repo_configure(hub_repo *repo, const json_t *config)

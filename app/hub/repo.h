@@ -34,6 +34,7 @@ typedef struct {
     bool is_main;             /* The commit is the newest. */
     bool has_split_tokenizer; /* A Whisper with vocab.json and merges.txt in place of tokenizer.json. */
     char *licence;
+    double n_values; /* In its safetensors; 0 if the hub does not say. */
     hub_file *files;
     size_t n_files;
 } hub_repo;
@@ -41,6 +42,10 @@ typedef struct {
 /* False if the text cannot be a hub name. Free the repository either way. */
 bool hub_repo_parse(const char *text, hub_repo *repo);
 void hub_repo_free(hub_repo *repo);
+/* Which files of which commit: "repository", "commit", "parts" and perhaps "file". Yours. */
+json_t *hub_repo_to_json(const hub_repo *repo);
+/* False if that is not what it holds. Free the repository either way. */
+bool hub_repo_from_json(const json_t *json, hub_repo *repo);
 /* Takes what matters from a config.json. */
 void hub_repo_configure(hub_repo *repo, const json_t *config);
 /* The files that a speech model cannot do without, beside those that any model has. NULL past the last. */
@@ -53,5 +58,7 @@ bool hub_is_weights(const char *file_name);
 /* Whether a relative path stays below its folder, and means the same in a URL and on a terminal. */
 bool hub_is_plain_path(const char *path);
 bool hub_is_hex(const char *text, size_t least_digits, size_t most_digits);
+/* Whether a path, which may be NULL, is where the cache has the pinned codec or tokenizer of every song model. */
+bool hub_is_song_companion(const char *path);
 /* Whether a revision is a commit's hash or the start of it. */
 bool hub_names_commit(const char *revision, const char *commit);

@@ -4,11 +4,14 @@
 #include "io/output.h"
 #include "util/params.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,6 +68,30 @@ bool make_parents(const char *path)
     free(folder);
     errno = failure;
     return !failure;
+}
+
+static int is_entry(const struct dirent *entry)
+{
+    return !same_text(entry->d_name, ".") && !same_text(entry->d_name, "..");
+}
+
+char **folder_names(const char *folder)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_entry, alphasort);
+    char **names = zeroed(count > 0 ? (size_t)count + 1 : 1, sizeof *names);
+    for (int i = 0; i < count; i++) {
+        names[i] = format_text("%s", entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return names;
+}
+
+void folder_names_free(char **names)
+{
+    for (char **name = names; name && *name; name++) free(*name);
+    free(names);
 }
 
 /* ---- Reading ---- */
@@ -157,4 +184,22 @@ motet_status file_copy(const char *source, const char *path, motet_error *err)
     output_file *file;
     TRY(output_open(path, &file, err));
     return commit_and_close(file, read_blocks(source, write_block, file, err), err);
+}
+
+motet_status file_remove(const char *path, motet_error *err)
+{
+    if (unlink(path) == 0 || errno == ENOENT) return MOTET_OK;
+    return FAIL(err, MOTET_IO, "cannot remove %s: %s; check who owns its folder", path, strerror(errno));
+}
+
+bool file_try_lock(const char *path, int *lock)
+{
+    *lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (*lock < 0) return false;
+    struct stat about;
+    bool is_busy = flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (!is_busy && fstat(*lock, &about) == 0 && about.st_nlink) return true;
+    close(*lock);
+    *lock = -1;
+    return true;
 }

@@ -1,5 +1,6 @@
 #include "song/record.h"
 
+#include "hub/hub.h"
 #include "media/audio_writer.h"
 #include "util/params.h"
 
@@ -98,7 +99,11 @@ motet_status record_apply(const json_t *record, const char *table, bool same_mod
     TRY(restore(settings, sampling, COUNT(sampling), table, params, err));
     TRY(restore(settings, finishing, COUNT(finishing), table, params, err));
     TRY(restore(settings, weight_types, COUNT(weight_types), table, params, err));
-    if (same_model) TRY(restore(settings, model_parts, COUNT(model_parts), table, params, err));
+    /* A hub name brings its own parts, wherever they are by now. */
+    const char *name = record_model(record, "name");
+    for (const char *const *part = model_parts; same_model && part < model_parts + COUNT(model_parts); part++)
+        if (!name || hub_is_local(name) || !hub_is_song_companion(member_text(settings, *part)))
+            TRY(restore(settings, part, 1, table, params, err));
     /* "sing" fades only a song that its limit cut, while "render" fades whatever it is given. */
     if (same_text(table, "render") && !same_text(member_text(record, "ended"), "limit"))
         return motet_params_set(params, "fade-seconds", "0", err);

@@ -88,7 +88,8 @@ MOTET_API void motet_params_free(motet_params *params);
 /* Devices, threads, caches and running jobs. */
 typedef struct motet_engine motet_engine;
 
-/* Reports slow work outside jobs: converting, checking, benchmarking. Return false to cancel it. */
+/* Reports slow work outside jobs: converting, checking, benchmarking. While another converts the same model, `what`
+ * is "waiting" and the total is 0. Return false to cancel it. */
 typedef bool (*motet_progress_fn)(void *user, const char *what, double done, double total);
 
 /* `settings` are for "engine", or NULL for the defaults. */
@@ -133,6 +134,11 @@ MOTET_API motet_status motet_model_inspect(motet_engine *engine, const char *pat
 /* The same, but quick: it checks names, types and shapes, and reads no tensor whole. */
 MOTET_API motet_status motet_model_examine(motet_engine *engine, const char *path, const motet_params *settings,
                                            char **json, motet_error *err);
+
+/* Where converted models are cached, and unless `json` is NULL a list of Motet's own files there. Each has "name",
+ * "bytes", "sources" (the files of weights that it was made from, if it says) and "state": "ready", "converting", or
+ * "stale" if no run could use it. One that is not converting may be deleted, even in use. Both outputs are yours. */
+MOTET_API motet_status motet_cache_list(char **folder, char **json, motet_error *err);
 
 /* ---- Jobs ---- */
 

@@ -115,6 +115,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "motet_model_convert": (c_int, PTR, TEXT, PTR, TEXT, ERR),
     "motet_model_inspect": (c_int, PTR, TEXT, PTR, PTR, ERR),
     "motet_model_examine": (c_int, PTR, TEXT, PTR, PTR, ERR),
+    "motet_cache_list": (c_int, PTR, PTR, ERR),
     "motet_job_start": (c_int, PTR, PTR, PTR, ERR),
     "motet_job_next": (POINTER(Event), PTR),
     "motet_job_cancel": (None, PTR),

@@ -6,6 +6,7 @@
 /* ---- The machine ---- */
 
 double motet_os_seconds(void);
+void motet_os_sleep(double seconds);
 uint64_t motet_os_entropy(void);
 /* NULL if the variable is unset or empty. */
 const char *motet_os_env(const char *name);
@@ -69,3 +70,10 @@ motet_status motet_file_reserve(motet_file *file, uint64_t n_bytes, motet_error 
 motet_status motet_file_write(motet_file *file, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err);
 motet_status motet_file_commit(motet_file *file, motet_error *err);
 void motet_file_close(motet_file *file);
+/* Whether this is what the name of a file that is being written has after its final one. */
+bool motet_is_unfinished_ending(const char *ending);
+
+/* A lock among threads and processes: a file that is there while it is held. *lock is NULL if another holds it. */
+motet_status motet_lock_take(const char *path, motet_file **lock, motet_error *err);
+bool motet_lock_is_held(const char *path);
+void motet_lock_release(motet_file *lock);

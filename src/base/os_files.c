@@ -8,8 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static motet_status fail_with_errno(const char *verb, const char *path, motet_error *err)
@@ -160,6 +162,11 @@ static bool name_temporary(motet_file *file)
     return file->temporary;
 }
 
+bool motet_is_unfinished_ending(const char *ending)
+{
+    return *ending == '.' && strspn(ending + 1, "0123456789abcdef") == 8 && strcmp(ending + 9, ".part") == 0;
+}
+
 /* Nameless where the system allows, so that even a kill leaves nothing behind. */
 static int open_unfinished(motet_file *file)
 {
@@ -186,9 +193,19 @@ motet_status motet_file_create(const char *path, motet_file **file, motet_error 
 
 motet_status motet_file_reserve(motet_file *file, uint64_t n_bytes, motet_error *err)
 {
+    /* Not every file system can claim space, and some report no sizes. */
+    struct statvfs disk;
+    if (fstatvfs(file->descriptor, &disk) == 0 && disk.f_blocks && n_bytes > (uint64_t)disk.f_bavail * disk.f_frsize) {
+        bool is_large = n_bytes >= 1000000000;
+        double unit = is_large ? 1e9 : 1e6;
+        return MOTET_FAIL(err, MOTET_IO,
+                          "%s needs %.2f %s, and its disk has only %.2f %s of free space; make room, choose another "
+                          "disk, or choose smaller --weights",
+                          file->path, (double)n_bytes / unit, is_large ? "GB" : "MB",
+                          (double)disk.f_bavail * (double)disk.f_frsize / unit, is_large ? "GB" : "MB");
+    }
     if (fallocate(file->descriptor, 0, 0, (off_t)n_bytes) != 0 && (errno == ENOSPC || errno == EDQUOT))
-        return MOTET_FAIL(err, MOTET_IO, "no room for the %.2f GB of %s; free some space or choose another disk",
-                          1e-9 * (double)n_bytes, file->path);
+        return fail_with_errno("find room for", file->path, err);
     if (ftruncate(file->descriptor, (off_t)n_bytes) != 0) return fail_with_errno("write", file->path, err);
     file->n_bytes = n_bytes;
     return MOTET_OK;
@@ -227,4 +244,36 @@ void motet_file_close(motet_file *file)
     motet_free(file->temporary);
     motet_free(file->path);
     motet_free(file);
+}
+
+motet_status motet_lock_take(const char *path, motet_file **lock, motet_error *err)
+{
+    motet_file *f = *lock = new_file(path);
+    if (!f) return MOTET_OUT_OF_MEMORY(err);
+    struct stat info;
+    f->descriptor = open(path, O_CREAT | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0666);
+    bool is_taken = f->descriptor >= 0 && flock(f->descriptor, LOCK_EX | LOCK_NB) == 0;
+    if (!is_taken && errno != EWOULDBLOCK) return keep_if_ok(fail_with_errno("lock", path, err), lock);
+    /* Its last holder may have removed it since it was opened. */
+    if (is_taken && fstat(f->descriptor, &info) == 0 && info.st_nlink) return MOTET_OK;
+    motet_file_close(f);
+    *lock = NULL;
+    return MOTET_OK;
+}
+
+bool motet_lock_is_held(const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return false;
+    bool is_held = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(descriptor);
+    return is_held;
+}
+
+void motet_lock_release(motet_file *lock)
+{
+    if (!lock) return;
+    unlink(lock->path);
+    flock(lock->descriptor, LOCK_UN); /* Closing would not do, if the process has forked. */
+    motet_file_close(lock);
 }

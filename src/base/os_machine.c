@@ -26,6 +26,11 @@ double motet_os_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+void motet_os_sleep(double seconds)
+{
+    nanosleep(&(struct timespec){(time_t)seconds, (long)(1e9 * fmod(seconds, 1))}, NULL);
+}
+
 uint64_t motet_os_entropy(void)
 {
     uint64_t value;

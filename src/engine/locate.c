@@ -55,11 +55,6 @@ static motet_status identify(motet_source *source, const motet_family **family, 
         motet_folder_model_type(source->path, type, sizeof type);
     } else {
         MOTET_TRY(add_gguf(source, err));
-        if (gguf_find_key(source->gguf, "motet.is_packed") >= 0)
-            return MOTET_FAIL(err, MOTET_BAD_MODEL,
-                              "%s is packed for Motet's cache; name the model that it came from, or make a file of "
-                              "that with motet convert",
-                              source->path);
         const char *key = source->format == MOTET_FORMAT_MOTET ? "motet.family" : "general.architecture";
         const char *found = motet_gguf_string(source->gguf, key);
         snprintf(type, sizeof type, "%s", found ? found : "");

@@ -25,7 +25,8 @@ const char *motet_codec_weights(const motet_params *settings)
 static motet_converter converter_for(const motet_model *model)
 {
     const motet_engine *engine = model->engine;
-    return (motet_converter){engine->cpu, model->family->name, engine->report, engine->user};
+    return (motet_converter){
+        .cpu = engine->cpu, .family = model->family->name, .report = engine->report, .user = engine->user};
 }
 
 /* Once the model has its source and its family. */
@@ -208,6 +209,7 @@ motet_status motet_model_convert(motet_engine *engine, const char *path, const m
     if (status == MOTET_OK) status = motet_file_create(destination, &file, err);
     if (status == MOTET_OK) {
         motet_converter converter = converter_for(model);
+        if (model->weights.plan.prefers_packed) motet_plan_pack(&model->weights.plan);
         status = motet_plan_write(&model->weights.plan, &converter, file, err);
     }
     if (status == MOTET_OK) status = motet_file_commit(file, err);

@@ -60,7 +60,7 @@ static const motet_param_info MODEL[] = {
            "the codec's type (default: f16, f32 with weights f32, or a GGUF's own)"),
     TEXT("codec-device", NULL, 64, "the codec's device, if it is not the engine's"),
     FLAG("low-memory", "keep one stage resident at a time; audio then begins only when the codes are done"),
-    FLAG("pack", "run a GGUF from a packed copy in the cache, as folders are: quicker steps on a CPU, twice the disk"),
+    FLAG("pack", "for quicker steps on a CPU, run a GGUF from a packed copy in the cache; convert writes it packed"),
     PATH("codec", "the codec's folder, if it is not beside the model"),
     PATH("tokenizer", "the tokenizer's folder, if it is not beside the model"),
     TEXT("version", NULL, 128, "of several song models in a folder, take HeartMuLa-oss-VERSION (default: 3B)"),

@@ -3,7 +3,9 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "compute/ops.h"
+#include "weights/cache.h"
 #include "weights/gguf_keys.h"
+#include "weights/packed.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -84,8 +86,7 @@ static motet_status transfer_rows(const transfer *t, int64_t row, int64_t n_rows
 
     char *encoded = t->encoded + row * ggml_row_size(t->type, t->width);
     if (t->origin && !t->made && t->origin->type == t->type) /* Quantising again would lose more. */
-        MOTET_TRY(motet_file_read(t->origin->file, t->origin->offset + ggml_row_size(t->type, at), encoded,
-                                  ggml_row_size(t->type, count), err));
+        MOTET_TRY(motet_stored_copy(t->origin, at, count, encoded, err));
     else ggml_quantize_chunk(t->type, values, encoded, 0, n_rows, t->width, NULL);
     pack_rows(t, row, n_rows);
     return MOTET_OK;
@@ -207,21 +208,29 @@ static struct gguf_context *new_header(void)
     return gguf_init_from_buffer(bytes, sizeof bytes, (struct gguf_init_params){.no_alloc = true});
 }
 
-static motet_status describe(const motet_plan *plan, const char *family, struct gguf_context *gguf, motet_error *err)
+static motet_status describe(const motet_plan *plan, const motet_converter *converter, struct gguf_context *gguf,
+                             motet_error *err)
 {
+    static const char *const outdated[] = {"general.file_type", "motet.is_packed", MOTET_KEY_SOURCE_FILES,
+                                           MOTET_KEY_FILES_STAMP};
     const motet_source *source = plan->source;
     char text[256];
     /* llama.cpp's files keep their config and tokenizer in keys, so those come along. */
     if (source->format == MOTET_FORMAT_LLAMA_CPP || source->format == MOTET_FORMAT_MOTET) {
         gguf_set_kv(gguf, source->gguf);
         gguf_set_val_u32(gguf, GGUF_KEY_GENERAL_ALIGNMENT, MOTET_LINE_BYTES);
-        gguf_remove_key(gguf, "general.file_type");
+        for (size_t i = 0; i < MOTET_COUNT(outdated); i++) gguf_remove_key(gguf, outdated[i]);
+    }
+    if (converter->source_files.count) {
+        gguf_set_arr_str(gguf, MOTET_KEY_SOURCE_FILES, (const char **)converter->source_files.items,
+                         converter->source_files.count);
+        gguf_set_val_u64(gguf, MOTET_KEY_FILES_STAMP, motet_source_files_stamp(source));
     }
     if (source->format == MOTET_FORMAT_LLAMA_CPP)
         gguf_set_val_str(gguf, "motet.architecture", motet_gguf_string(source->gguf, "general.architecture"));
     gguf_set_val_str(gguf, "general.architecture", "motet");
     gguf_set_val_u32(gguf, "motet.version", MOTET_GGUF_VERSION);
-    gguf_set_val_str(gguf, "motet.family", family);
+    gguf_set_val_str(gguf, "motet.family", converter->family);
     gguf_set_val_u64(gguf, "motet.source_stamp", motet_source_stamp(source));
     MOTET_TRY(motet_plan_identity(plan, text, err));
     gguf_set_val_str(gguf, "motet.identity", text);
@@ -240,7 +249,8 @@ static motet_status describe(const motet_plan *plan, const char *family, struct 
         tensor header = {.type = recipe->type, .ne = {recipe->width, recipe->n_rows, 1, 1}};
         memcpy(header.nb, (size_t[]){ggml_type_size(recipe->type), n_bytes / recipe->n_rows, n_bytes, n_bytes},
                sizeof header.nb);
-        gguf_add_tensor(gguf, ggml_set_name(&header, recipe->name));
+        gguf_add_tensor(gguf,
+                        ggml_format_name(&header, "%s%s", recipe->name, recipe->is_packed ? MOTET_PACKED_ENDING : ""));
     }
     return MOTET_OK;
 }
@@ -271,7 +281,7 @@ motet_status motet_plan_write(const motet_plan *plan, const motet_converter *con
     uint64_t stamp = motet_source_stamp(plan->source);
     size_t data_offset = 0;
     struct gguf_context *gguf = new_header();
-    motet_status status = gguf ? describe(plan, converter->family, gguf, err) : MOTET_OUT_OF_MEMORY(err);
+    motet_status status = gguf ? describe(plan, converter, gguf, err) : MOTET_OUT_OF_MEMORY(err);
     if (status == MOTET_OK) status = write_header(plan, gguf, file, &data_offset, err);
     if (status == MOTET_OK) status = transfer_begin(&t, err);
     for (size_t i = 0; i < plan->recipes.count && status == MOTET_OK; i++) {

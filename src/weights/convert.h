@@ -8,6 +8,7 @@ typedef struct {
     const char *family;
     motet_progress_fn report; /* May be NULL. */
     void *user;
+    motet_names source_files; /* Recorded in the cache's files, and in none that may be given away. */
 } motet_converter;
 
 enum { MOTET_IDENTITY_BYTES = 17 };

@@ -1,6 +1,7 @@
 #include "weights/plan.h"
 
 #include "compute/ops.h"
+#include "weights/packed.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -8,9 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-/* Ends the name of a packed tensor, with the packing's version. */
-static const char PACKED[] = ".p1";
 
 void motet_plan_fail(motet_plan *plan, motet_status status, const char *format, ...)
 {
@@ -168,7 +166,7 @@ static motet_recipe *declare(motet_plan *plan, motet_recipe wanted, const char *
     if (plan->status != MOTET_OK) return &plan->spare;
     motet_recipe *recipe = &plan->recipes.items[plan->recipes.count - 1];
     int length = snprintf(recipe->name, sizeof recipe->name, "%s%s", plan->our_scope, name);
-    GGML_ASSERT(length + sizeof PACKED <= GGML_MAX_NAME);
+    GGML_ASSERT(length + sizeof MOTET_PACKED_ENDING <= GGML_MAX_NAME);
     recipe->stage = plan->stage;
     const int64_t shape[] = {recipe->n_rows, recipe->width, 1};
     if (is_ours(plan)) {
@@ -254,7 +252,7 @@ motet_status motet_plan_finish(motet_plan *plan, motet_error *err)
 static bool is_ready(const motet_recipe *recipe, const motet_stored *stored)
 {
     return stored && stored->type == recipe->type && stored->n_values == recipe->width * recipe->n_rows &&
-           stored->offset % 32 == 0;
+           stored->is_packed == recipe->is_packed && stored->offset % (stored->is_packed ? MOTET_LINE_BYTES : 32) == 0;
 }
 
 bool motet_plan_is_in_place(const motet_plan *plan)
@@ -266,16 +264,12 @@ bool motet_plan_is_in_place(const motet_plan *plan)
     return plan->source->gguf && plan->source->files.count == 1;
 }
 
-bool motet_plan_pack(motet_plan *plan)
+void motet_plan_pack(motet_plan *plan)
 {
-    bool packs_any = false;
     for (motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++) {
         const motet_device *device = r->stage->device;
         r->is_packed = r->tensor && device && device->kernels && motet_is_quantised(motet_storage_of(r->type));
-        if (r->is_packed) memcpy(r->name + strlen(r->name), PACKED, sizeof PACKED);
-        packs_any |= r->is_packed;
     }
-    return packs_any;
 }
 
 bool motet_plan_switch(motet_plan *plan, motet_source *converted)

@@ -28,7 +28,6 @@ typedef enum { MOTET_ANY_BITS, MOTET_8_BITS, MOTET_16_BITS, MOTET_32_BITS } mote
 typedef struct {
     motet_stored stored;
     int64_t width, n_rows;
-    bool is_packed;
 } motet_table;
 
 enum { MOTET_RECIPE_INPUTS = 6 };
@@ -41,7 +40,7 @@ struct motet_recipe {
     char name[GGML_MAX_NAME];
     int64_t width, n_rows;
     enum ggml_type type;
-    bool is_packed; /* In the order of the CPU's kernels. Only the cache holds such tensors. */
+    bool is_packed; /* In the order of the CPU's kernels. */
     motet_stage *stage;
     tensor **tensor;    /* Where the loaded tensor goes, if graphs read it. */
     motet_table *table; /* Likewise, if the host does. */
@@ -99,9 +98,8 @@ void motet_plan_exhaust(motet_plan *plan, const char *prefix, const char *except
 motet_status motet_plan_finish(motet_plan *plan, motet_error *err);
 /* Whether the source's own file can be mapped and used. */
 bool motet_plan_is_in_place(const motet_plan *plan);
-/* Marks the recipes that the CPU's kernels would rather read packed, and renames them, so that nothing misreads them.
- * False if there are none. */
-bool motet_plan_pack(motet_plan *plan);
+/* Marks the recipes that the CPU's kernels would rather read packed. */
+void motet_plan_pack(motet_plan *plan);
 /* Makes the plan read from its conversion, and takes that over. False, changing nothing, if it does not match. */
 bool motet_plan_switch(motet_plan *plan, motet_source *converted);
 size_t motet_recipe_bytes(const motet_recipe *recipe);

@@ -1,6 +1,7 @@
 #include "weights/source.h"
 
 #include "base/hash.h"
+#include "weights/packed.h"
 
 #include <gguf.h>
 #include <inttypes.h>
@@ -67,6 +68,7 @@ motet_status motet_source_add_tensor(motet_source *source, const char *prefix, c
                           file->path, file->n_bytes, stored->name, stored->offset + n_bytes);
     motet_stored copy = *stored;
     copy.name = motet_format("%s%s", prefix, stored->name);
+    if (copy.name && source->format == MOTET_FORMAT_MOTET) motet_packed_recognise(&copy);
     if (copy.name && MOTET_PUSH(source->tensors, copy)) return MOTET_OK;
     motet_free(copy.name);
     return MOTET_OUT_OF_MEMORY(err);
@@ -146,13 +148,19 @@ void motet_folder_model_type(const char *folder, char *type, size_t size)
     motet_source_free(source);
 }
 
-uint64_t motet_source_stamp(const motet_source *source)
+uint64_t motet_source_files_stamp(const motet_source *source)
 {
     uint64_t stamp = 0;
     for (size_t i = 0; i < source->files.count; i++) {
         uint64_t of_file = motet_file_stamp(source->files.items[i]);
         stamp = motet_hash(stamp, &of_file, sizeof of_file);
     }
+    return stamp;
+}
+
+uint64_t motet_source_stamp(const motet_source *source)
+{
+    uint64_t stamp = motet_source_files_stamp(source);
     for (size_t i = 0; i < source->side_files.count; i++)
         stamp = motet_hash(stamp, source->side_files.items[i].bytes, source->side_files.items[i].n_bytes);
     return stamp;
@@ -172,6 +180,7 @@ bool motet_type_has_floats(enum ggml_type type)
 motet_status motet_stored_read(const motet_stored *stored, int64_t first, int64_t count, float *values,
                                motet_error *err)
 {
+    if (stored->is_packed) return motet_packed_read(stored, first, count, true, values, err);
     enum ggml_type type = stored->type;
     uint64_t offset = stored->offset + ggml_row_size(type, first);
     if (type == GGML_TYPE_F32) return motet_file_read(stored->file, offset, values, count * sizeof(float), err);
@@ -184,4 +193,11 @@ motet_status motet_stored_read(const motet_stored *stored, int64_t first, int64_
         ggml_get_type_traits(type)->to_float(bytes, values + done, n);
     }
     return MOTET_OK;
+}
+
+motet_status motet_stored_copy(const motet_stored *stored, int64_t first, int64_t count, void *bytes, motet_error *err)
+{
+    if (stored->is_packed) return motet_packed_read(stored, first, count, false, bytes, err);
+    return motet_file_read(stored->file, stored->offset + ggml_row_size(stored->type, first), bytes,
+                           ggml_row_size(stored->type, count), err);
 }

@@ -17,6 +17,7 @@ typedef struct {
     const motet_file *file;
     uint64_t offset;
     bool used, ignored;
+    bool is_packed; /* In the order of the CPU's kernels. */
 } motet_stored;
 
 /* A config, a tokenizer or a template. */
@@ -76,6 +77,8 @@ motet_side_file *motet_source_side_file(const motet_source *source, const char *
 motet_status motet_source_json(const motet_source *source, const char *key, const json_t **json, motet_error *err);
 /* A config.json's "model_type", or "" if the folder has none that can be read. */
 void motet_folder_model_type(const char *folder, char *type, size_t size);
+/* Changes with any of its files of tensors. */
+uint64_t motet_source_files_stamp(const motet_source *source);
 /* Changes with any byte that the source would be read from. */
 uint64_t motet_source_stamp(const motet_source *source);
 
@@ -85,3 +88,5 @@ bool motet_type_has_floats(enum ggml_type type);
 /* Both counts are multiples of the type's block. */
 motet_status motet_stored_read(const motet_stored *stored, int64_t first, int64_t count, float *values,
                                motet_error *err);
+/* The same values in the stored type, as GGUF orders them. */
+motet_status motet_stored_copy(const motet_stored *stored, int64_t first, int64_t count, void *bytes, motet_error *err);

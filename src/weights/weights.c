@@ -2,8 +2,6 @@
 
 #include "compute/ops.h"
 
-#include <string.h>
-
 enum { CHUNK = 2048 }; /* Values of a table's row that are read at once. */
 
 static const motet_file *file_of(const motet_weights *weights)
@@ -20,8 +18,7 @@ motet_status motet_weights_bind(motet_weights *weights, motet_error *err)
     for (size_t i = 0; i < plan->recipes.count; i++) {
         const motet_recipe *recipe = &plan->recipes.items[i];
         motet_stage *stage = recipe->stage;
-        if (recipe->table)
-            *recipe->table = (motet_table){*recipe->inputs[0], recipe->width, recipe->n_rows, recipe->is_packed};
+        if (recipe->table) *recipe->table = (motet_table){*recipe->inputs[0], recipe->width, recipe->n_rows};
         if (!recipe->tensor) continue;
         if (!stage->tensors)
             stage->tensors =
@@ -101,32 +98,10 @@ void motet_weights_clear(motet_weights *weights)
     motet_plan_clear(&weights->plan);
 }
 
-/* Some values of one row, from a multiple of the type's block. */
-static motet_status read_part(const motet_table *table, int64_t row, int64_t column, int64_t count, float *values,
-                              motet_error *err)
-{
-    enum ggml_type type = table->stored.type;
-    int64_t lane = row % MOTET_PANEL_ROWS;
-    if (!table->is_packed || row - lane + MOTET_PANEL_ROWS > table->n_rows)
-        return motet_stored_read(&table->stored, row * table->width + column, count, values, err);
-    motet_q8_block blocks[CHUNK / MOTET_BLOCK], panel[MOTET_PANEL_ROWS * CHUNK / MOTET_BLOCK];
-    uint64_t offset = ggml_row_size(type, (row - lane) * table->width + MOTET_PANEL_ROWS * column);
-    MOTET_TRY(motet_file_read(table->stored.file, table->stored.offset + offset, panel,
-                              MOTET_PANEL_ROWS * ggml_row_size(type, count), err));
-    motet_unpack_row(blocks, panel, (int)lane, motet_storage_of(type), (int)(count / MOTET_BLOCK));
-    ggml_get_type_traits(type)->to_float(blocks, values, count);
-    return MOTET_OK;
-}
-
 motet_status motet_table_read(const motet_table *table, int64_t first_row, int64_t n_rows, float *values,
                               motet_error *err)
 {
-    if (!table->is_packed)
-        return motet_stored_read(&table->stored, first_row * table->width, n_rows * table->width, values, err);
-    memset(values, 0, n_rows * table->width * sizeof *values);
-    for (int64_t i = 0; i < n_rows; i++)
-        MOTET_TRY(motet_table_add(table, first_row + i, values + i * table->width, err));
-    return MOTET_OK;
+    return motet_stored_read(&table->stored, first_row * table->width, n_rows * table->width, values, err);
 }
 
 motet_status motet_table_add(const motet_table *table, int64_t row, float *sum, motet_error *err)
@@ -134,7 +109,7 @@ motet_status motet_table_add(const motet_table *table, int64_t row, float *sum, 
     float values[CHUNK];
     for (int64_t done = 0; done < table->width; done += CHUNK) {
         int64_t count = MOTET_MIN(CHUNK, table->width - done);
-        MOTET_TRY(read_part(table, row, done, count, values, err));
+        MOTET_TRY(motet_stored_read(&table->stored, row * table->width + done, count, values, err));
         for (int64_t i = 0; i < count; i++) sum[done + i] += values[i];
     }
     return MOTET_OK;

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from disk_faults import faulty_disk  # noqa: F401
+from hub_files import files, hub, songs  # noqa: F401
 from sound_card import no_sound_card, sound_card  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -43,7 +45,7 @@ class Motet:
 
     def environment(self, changes=None):
         """A variable that `changes` maps to None is removed."""
-        merged = {**os.environ, "MOTET_CACHE": self.cache, **(changes or {})}
+        merged = {**os.environ, "MOTET_CACHE": self.cache, "MOTET_DATA": f"{self.cache}-data", **(changes or {})}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def start(self, *args, threads=THREADS, env=None, **popen):
@@ -91,3 +93,10 @@ def without_tsan(motet):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cache(motet, tmp_path, monkeypatch):
+    """A cache of this test's own, not yet made. Its kept models are in ./cache-data."""
+    monkeypatch.setattr(motet, "cache", tmp_path / "cache")
+    return motet.cache

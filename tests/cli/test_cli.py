@@ -11,7 +11,7 @@ import pytest
 from song_files import TINY, length, song
 
 COMMANDS = ["sing", "render", "transcribe", "say", "talk", "segment", "ask", "tokenize"]
-COMMANDS += ["batch", "serve", "pull", "convert", "inspect", "bench"]
+COMMANDS += ["batch", "serve", "pull", "cache", "convert", "inspect", "bench"]
 
 
 def test_version_and_help(motet):

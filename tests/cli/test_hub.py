@@ -3,7 +3,7 @@
 import fcntl
 import json
 import os
-import random
+import re
 import resource
 import shutil
 import signal
@@ -13,75 +13,26 @@ import sys
 from pathlib import Path
 
 import pytest
-from mock_hub import MockHub, blob_name
-
-NAME = "owner/model"
-WEIGHTS = "model.safetensors"
-SONG, CODEC = "HeartMuLa/HeartMuLa-oss-3B-happy-new-year", "HeartMuLa/HeartCodec-oss-20260123"
-TOKENIZER = "HeartMuLa/HeartMuLaGen"
-PINS = {
-    SONG: "41f6fc68490e11dc43fdabaa6b5767946408c903",
-    CODEC: "f889dab0532cfa4bf459f2a3367eb6d346b8eeda",
-    TOKENIZER: "9906b2bcd4598772a32cad4aec0760170fe0d177",
-}
-SPEECH, SPEECH_GGUF = "LiquidAI/LFM3-Audio-2B", "LiquidAI/LFM3-Audio-2B-GGUF"
-SPEECH_PINS = {
-    SPEECH: "9d49701c372d6011d900f6abb40c6b296fb706dd",
-    SPEECH_GGUF: "fcfae9027c00a6f3f872c48a841cfeb77e2b5a1c",
-}
-SEGMENT, SEGMENT_PIN = "CircleRadon/InstructSAM-2B", "238da6833641dbc63264db46a03899be3e7c9465"
-PAIRS = [("BF16", "BF16"), ("F16", "F16"), ("Q8_0", "Q8_0"), ("Q4_K_M", "Q8_0"), ("Q4_0", "Q8_0")]
-UNWANTED = {"README.md": b"#", "onnx/model.onnx": b"onnx", "old/config.json": b"{}", "consolidated.safetensors": b"c"}
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """A mock that is the only hub in reach, and an empty cache in ./hf/hub."""
-    for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    mock = MockHub()
-    monkeypatch.setenv("HF_ENDPOINT", mock.url + "/")
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    yield mock
-    mock.close()
-
-
-@pytest.fixture
-def files(hub, parity):
-    """What Motet wants from NAME, which is published with more."""
-    wanted = {
-        "config.json": b'{"model_type": "llama"}',
-        "tokenizer.json": (parity / "heartmula/model/tokenizer.json").read_bytes(),
-        "tokenizer_config.json": b"{}",
-        WEIGHTS: random.Random(1).randbytes(300_000),
-    }
-    hub.publish(NAME, wanted | UNWANTED)
-    return wanted
-
-
-@pytest.fixture
-def songs(hub, parity):
-    """The parity checkpoint, in the three repositories and at the revisions of the published model."""
-    model = parity / "heartmula/model"
-    folders = {SONG: model / "HeartMuLa-oss-3B", CODEC: model / "HeartCodec-oss", TOKENIZER: model}
-    contents = {name: {f.name: f.read_bytes() for f in path.iterdir() if f.is_file()} for name, path in folders.items()}
-    for index, (name, commit) in enumerate(PINS.items()):
-        hub.publish(name, contents[name], commit, licence=f"licence-{index}")
-    return contents
-
-
-def folder(name=NAME, cache="hf/hub"):
-    return Path(cache, "models--" + name.replace("/", "--"))
-
-
-def contents_of(path):
-    return {str(f.relative_to(path)): f.read_bytes() for f in Path(path).rglob("*") if f.is_file()}
-
-
-def stored(name=NAME, ref="main", cache="hf/hub"):
-    commit = (folder(name, cache) / "refs" / ref).read_text()
-    return contents_of(folder(name, cache) / "snapshots" / commit)
+from hub_files import (
+    CODEC,
+    NAME,
+    PAIRS,
+    PINS,
+    SEGMENT,
+    SEGMENT_PIN,
+    SONG,
+    SPEECH,
+    SPEECH_GGUF,
+    SPEECH_PINS,
+    TOKENIZER,
+    UNWANTED,
+    WEIGHTS,
+    contents_of,
+    folder,
+    stored,
+)
+from mock_hub import MockHub, blob_name, is_large
+from speech_files import read_until, running
 
 
 def partial(files):
@@ -223,6 +174,19 @@ def test_a_locked_blob_is_waited_for_and_not_fetched_twice(motet, hub, files):
             fcntl.flock(held, fcntl.LOCK_UN)
             process.communicate()
     assert (process.returncode, stored(), ranges(hub)) == (0, files, [])
+
+
+def test_two_pulls_at_once_fetch_each_file_once(motet, hub, files):
+    hub.faults[WEIGHTS] = ["stall"]
+    with running(motet, "pull", "-m", NAME) as first:
+        assert hub.stalled.wait(60)
+        with running(motet, "pull", "-m", NAME) as second:
+            read_until(second.stderr, b"Waiting for another program")
+            hub.released.set()
+            assert first.communicate()[0] == second.communicate()[0]
+    assert (first.returncode, second.returncode, stored()) == (0, 0, files)
+    assert ranges(hub) == [None, "bytes=150000-"]
+    assert len(hub.downloads()) == len(files) + 1
 
 
 # ---- The song model ----
@@ -501,6 +465,43 @@ def test_a_failed_write_keeps_what_has_come(motet, hub, files):
     assert "cannot write" in motet("pull", "-m", NAME, preexec_fn=limit, status=1).stderr
     motet("pull", "-m", NAME)
     assert (stored(), ranges(hub)) == (files, [None, "bytes=100000-"])
+
+
+@pytest.mark.parametrize(("status", "exit_status"), [(401, 1), (403, 1), (404, 2)])
+def test_a_file_that_is_refused_is_named_and_the_model_is_not_taken_for_whole(motet, hub, files, status, exit_status):
+    hub.faults[WEIGHTS] = [status]
+    message = motet("pull", "-m", NAME, status=exit_status).stderr
+    assert f"{NAME}/{WEIGHTS}" in message and f"HTTP {status}" in message
+    motet("pull", "-m", NAME, env={"HF_HUB_OFFLINE": 1}, status=1)
+    motet("pull", "-m", NAME)
+    assert stored() == files
+
+
+def test_the_conversion_that_follows_is_counted_too(motet, hub, songs, faulty_disk):
+    """At the published sizes: 22.39 GB to download, and a conversion that was measured at 7.86 GB."""
+    for name, n_bytes in (SONG, 15_750_000_000), (CODEC, 6_640_000_000):
+        shards = list(filter(is_large, songs[name]))
+        hub.claimed_sizes |= dict.fromkeys(shards, n_bytes // len(shards))
+
+    def attempt(*args, free):
+        hub.requests.clear()
+        hub.faults["config.json"] = [403]
+        message = motet(*args, "-m", SONG, env=faulty_disk(free=free), status=1).stderr
+        return message, bool(hub.downloads())
+
+    for args, mover in (
+        (["sing", "--tags", "x"], "MOTET_CACHE"),
+        (["convert", "-o", "x.gguf"], "-o"),
+        (["pull", "--discard-source"], "MOTET_DATA"),
+    ):
+        message, began = attempt(*args, free=29e9)
+        assert not began
+        assert re.search(rf"22\.39 GB and its conversion about 7\.\d\d GB.* 29\.00 GB of free.* {mover} ", message)
+        assert attempt(*args, free=30.25e9)[1]
+    assert attempt("sing", "--tags", "x", "--weights", "q4_0", free=29e9)[1]
+    for command, warns in ("pull", True), ("inspect", False):
+        message, began = attempt(command, free=23e9)
+        assert began and ("its conversion" in message) == warns
 
 
 def test_free_space_is_checked_first(motet, hub, files):

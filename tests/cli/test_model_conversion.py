@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import time
@@ -32,16 +33,10 @@ from model_files import (
     write_safetensors,
 )
 from parity_cases import PARITY, check_case
+from speech_files import read_until, running
 
 # Bounds on the logits' relative error. A model this narrow feels rounding keenly; a misread tensor gives about 1.
 BOUNDS = {"f32": 2e-4, "f16": 0.005, "bf16": 0.03, "q8_0": 0.05, "q6_k": 0.07, "q5_k": 0.1, "q4_k": 0.2, "q4_0": 0.4}
-
-
-@pytest.fixture
-def cache(motet, tmp_path, monkeypatch):
-    """A cache of this test's own, not yet made."""
-    monkeypatch.setattr(motet, "cache", tmp_path / "cache")
-    return motet.cache
 
 
 def listing(folder):
@@ -233,24 +228,53 @@ def converting(motet, folder, *args):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.001)
             with contextlib.suppress(FileNotFoundError):
-                is_open = any(link.readlink().parent == folder for link in descriptors.iterdir())
+                paths = [link.readlink() for link in descriptors.iterdir()]
+                is_open = any(path.parent == folder and path.suffix != ".lock" for path in paths)
         try:
             yield process
         finally:
             process.kill()
 
 
-def test_two_first_runs_at_once(motet, cache):
+WAITING = b"Waiting for another program that is converting"
+
+
+def test_two_first_runs_at_once_convert_once(motet, cache, faulty_disk):
     args = (*ASK, "-m", wide_llama(100_000))
     with converting(motet, cache, *args) as first:
         first.send_signal(signal.SIGSTOP)
-        second = motet(*args)
-        first.send_signal(signal.SIGCONT)
-        assert (first.communicate()[0], first.returncode) == (second.raw, 0)
+        with running(motet, *args) as impatient:
+            read_until(impatient.stderr, WAITING)
+            impatient.send_signal(signal.SIGINT)
+            assert impatient.wait() == 130
+        with running(motet, *args, env=faulty_disk(log="calls")) as second:
+            read_until(second.stderr, WAITING)
+            first.send_signal(signal.SIGCONT)
+            assert first.communicate()[0] == second.communicate()[0]
+    assert (first.returncode, second.returncode, len(listing(cache))) == (0, 0, 1)
+    assert set(Path("calls").read_text().split()) == {"write"}  # Its answer, and nothing to any file.
+
+
+def test_a_waiter_takes_over_from_a_conversion_that_is_killed(motet, cache):
+    args = (*ASK, "-m", wide_llama(100_000))
+    with converting(motet, cache, *args) as first:
+        first.send_signal(signal.SIGSTOP)
+        with running(motet, *args) as second:
+            read_until(second.stderr, WAITING)
+            first.kill()
+            answer = second.communicate()[0]
     kept = listing(cache)
-    motet(*args)
-    assert len(kept) == 1
-    assert listing(cache) == kept
+    assert (second.returncode, len(kept)) == (0, 1)
+    assert (motet(*args).raw, listing(cache)) == (answer, kept)
+
+
+def test_free_space_is_checked_before_converting(motet, cache, faulty_disk):
+    model, env = wide_llama(3_000_000), faulty_disk(free=1e8, log="calls")
+    for args in ASK, ("convert", "-o", "out.gguf"):
+        message = motet(*args, "-m", model, "--weights", "f32", env=env, status=1).stderr
+        needed = float(re.search(r"needs ([\d.]+) GB, .* only 0\.10 GB of free space; .*--weights", message)[1])
+        assert needed == pytest.approx((model / "model.safetensors").stat().st_size / 1e9, abs=0.01)
+    assert (listing(cache), Path("calls").read_text()) == ({}, "")
 
 
 @pytest.mark.parametrize("command", [ASK, ("convert", "-o", "cache/out.gguf")], ids=["ask", "convert"])
@@ -282,8 +306,33 @@ def test_packed_weights_give_the_bytes_of_a_file_that_runs_in_place(motet, cache
     motet("convert", "-m", LLAMA, "--weights", weights, "-o", "plain.gguf")
     assert same(trace_of(motet, ASK, "plain.gguf"), packed)
     assert list(cache.iterdir()) == [path]
-    assert "motet convert" in motet(*ASK, "-m", path, status=2).stderr
+    motet("convert", "-m", LLAMA, "--weights", weights, "--pack", "-o", "packed.gguf")
+    assert b"motet.is_packed" in Path("packed.gguf").read_bytes()
+    assert same(trace_of(motet, ASK, "packed.gguf"), packed)
+    assert list(cache.iterdir()) == [path]
     trace_of(motet, (*ASK, "--weights", weights), LLAMA, env={"MOTET_KERNELS": "stock"})
     assert len(list(cache.iterdir())) == 2
     assert same(trace_of(motet, (*ASK, "--pack"), "plain.gguf"), packed)
     assert len(list(cache.iterdir())) == 3
+
+
+@pytest.mark.parametrize("weights", ["q8_0", "q4_0"])
+@pytest.mark.parametrize("source", [SONG_MODEL, TEXT_MODELS / "qwen3"], ids=["song", "text"])
+def test_a_packed_file_unpacks_to_the_plain_one(motet, cache, source, weights):
+    """But for the stamp of the file that each was made from."""
+
+    def twice(*flags, again=()):
+        motet("convert", "-m", source, "--weights", weights, *flags, "-o", "once.gguf")
+        data = convert(motet, "once.gguf", *again).read_bytes()
+        at = data.index(b"motet.source_stamp") + len("motet.source_stamp") + 4
+        return data[:at] + data[at + 8 :]
+
+    for again in (), ("--weights", "f32"):
+        assert twice("--pack", again=again) == twice(again=again)
+
+
+def test_a_file_from_the_cache_names_no_path_once_it_is_converted(motet, cache):
+    motet(*ASK, "-m", LLAMA)
+    (path,) = cache.iterdir()
+    assert bytes(LLAMA) in path.read_bytes()
+    assert bytes(LLAMA) not in convert(motet, path).read_bytes()

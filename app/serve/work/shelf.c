@@ -19,6 +19,7 @@ typedef struct slot {
 
     /* A first opening converts the model, which can take minutes, so another thread does that one. */
     bool is_rehearsing;
+    bool is_waiting; /* That thread is, for another program's conversion. */
     pthread_t rehearsal;
     atomic_bool is_rehearsed; /* That thread has set what follows. */
     motet_status status;
@@ -56,10 +57,15 @@ static slot *slot_for(shelf *s, const served_model *served)
     return place;
 }
 
-static bool may_go_on(void *owner, const char *what, double done, double total)
+static bool may_go_on(void *user, const char *what, double done, double total)
 {
-    (void)what, (void)done, (void)total;
-    return !((shelf *)owner)->is_closing;
+    (void)done, (void)total;
+    slot *place = user;
+    bool waits = same_text(what, "waiting");
+    if (waits && !place->is_waiting)
+        log_event("info", "model.waiting", json_pack("{ss}", "model", place->served->name));
+    place->is_waiting = waits;
+    return !place->owner->is_closing;
 }
 
 static void *rehearse(void *user)
@@ -69,7 +75,7 @@ static void *rehearse(void *user)
     motet_model *model = NULL;
     place->status = motet_engine_new(place->owner->settings->engine, &engine, &place->error);
     if (place->status == MOTET_OK) {
-        motet_engine_on_progress(engine, may_go_on, place->owner);
+        motet_engine_on_progress(engine, may_go_on, place);
         place->status = motet_model_open(engine, place->served->path, place->served->settings, &model, &place->error);
     }
     motet_model_close(model);
