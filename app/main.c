@@ -1,6 +1,8 @@
 #include "cli/commands.h"
+#include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/help.h"
+#include "cli/man_page.h"
 #include "util/interrupt.h"
 
 #include <fcntl.h>
@@ -42,6 +44,11 @@ static motet_status dispatch(char **words, size_t n_words, cli_options *options,
         return REFUSE(err, "name a command");
     }
     if (same_text(words[0], "--version") && n_words == 1) return print(format_text("motet %s\n", motet_version()), err);
+    if (same_text(words[0], "--man")) return print(man_page(commands, COUNT(commands)), err);
+    if (same_text(words[0], "--completions")) {
+        char *script = completions_for(n_words == 2 ? words[1] : NULL, commands, COUNT(commands));
+        return script ? print(script, err) : REFUSE(err, "--completions takes one shell: bash, zsh or fish");
+    }
     if (same_text(words[0], "--help") || same_text(words[0], "-h") || same_text(words[0], "help")) {
         if (n_words == 1) return print(help_for_program(commands, COUNT(commands)), err);
         TRY(find_command(words[1], &command, err));
