@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(motet VERSION 0.1.0 LANGUAGES C CXX)
+project(motet VERSION 0.1.0 DESCRIPTION "Songs, speech, masks and text from open models" LANGUAGES C CXX)
 
-option(MOTET_APP "Build the command" ON)
+option(MOTET_APP "Build the command" ${PROJECT_IS_TOP_LEVEL})
+option(MOTET_INSTALL "Let cmake --install install Motet" ${PROJECT_IS_TOP_LEVEL})
 option(MOTET_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(MOTET_WERROR "Treat warnings as errors" OFF)
 set(MOTET_SANITIZE "" CACHE STRING "Sanitizers for Motet's own code, such as address,undefined")
@@ -30,6 +31,7 @@ set(library_needs ${ggml_libraries} PkgConfig::JANSSON PkgConfig::TEXT_LIBS PkgC
 target_link_libraries(motet_objects PRIVATE ${library_needs})
 include(cmake/kernels.cmake)
 
+set(soversion 0)
 add_library(motet_static STATIC $<TARGET_OBJECTS:motet_objects>)
 add_library(motet_shared SHARED $<TARGET_OBJECTS:motet_objects>)
 foreach(library motet_static motet_shared)
@@ -37,7 +39,8 @@ foreach(library motet_static motet_shared)
     target_link_libraries(${library} PRIVATE ${library_needs})
     set_target_properties(${library} PROPERTIES OUTPUT_NAME motet)
 endforeach()
-set_target_properties(motet_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(motet_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${soversion}
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_library(motet::motet ALIAS motet_shared)
 
 # "mini" is found from where the code is: in share/motet beside it, or one folder up.
@@ -46,6 +49,9 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models/mini ${PROJECT_BINARY_DIR}/share/m
 
 if(MOTET_APP)
     add_subdirectory(app)
+endif()
+if(MOTET_INSTALL)
+    include(cmake/install.cmake)
 endif()
 if(MOTET_TESTS)
     enable_testing()

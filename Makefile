@@ -7,19 +7,19 @@ FOREIGN_FILES = $(ARM_FILES) $(if $(filter x86_64,$(shell uname -m)),,src/kernel
 SONG := --lyrics examples/song.txt
 # The sanitized build and the Python package's borrow ggml from the plain one.
 LENT_GGML := $(or $(MOTET_GGML_PREFIX),$(CURDIR)/build/deps/prefix)
-# ThreadSanitizer needs its own ggml, built from the same source.
-GGML_FOR_THREADS := $(or $(MOTET_GGML_SOURCE),$(CURDIR)/build/deps/ggml)
+# ThreadSanitizer, the packages and the cross build each need their own ggml, built from the same source.
+GGML_SOURCE := $(or $(MOTET_GGML_SOURCE),$(CURDIR)/build/deps/ggml)
 RACES := $(CURDIR)/build/threads/races
 # Options for ctest and for pytest, to run only some of the tests under ThreadSanitizer.
 UNIT_TESTS ?=
 CLI_TESTS ?=
 
 .PHONY: motet song test test-python test-sanitized test-threads test-neon lint format configure configure-neon clean
-.PHONY: lend-ggml
+.PHONY: lend-ggml fetch-ggml package test-package test-install test-aarch64 record-interface
 .NOTPARALLEL:
 
 motet: configure
-	cmake --build build --target motet motet_shared
+	cmake --build build --target motet motet_shared motet_installable
 
 song: motet
 	build/motet sing -m mini $(SONG) --tags major,slow,organ -o build/song.flac
@@ -52,10 +52,8 @@ test-sanitized: lend-ggml $(VENV)/ready
 # Reports go to files, since some tests kill the command or expect it to fail.
 test-threads: export TSAN_OPTIONS = log_path=$(RACES)/report allocator_may_return_null=1
 test-threads: export MOTET_TEST_THREADS ?= 3
-test-threads: $(VENV)/ready
-	@scripts/install-packages build
-	$(if $(MOTET_GGML_SOURCE),,scripts/fetch-ggml build/deps)
-	cmake --preset threads -DMOTET_GGML_SOURCE=$(GGML_FOR_THREADS) $(CMAKE_FLAGS) --log-level=WARNING
+test-threads: fetch-ggml $(VENV)/ready
+	cmake --preset threads -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/threads --parallel $(JOBS)
 	rm -rf $(RACES) && mkdir $(RACES)
 	status=0; \
@@ -73,6 +71,32 @@ test-neon: configure-neon
 	cmake --build build/neon --parallel $(JOBS)
 	qemu-aarch64 -cpu cortex-a72 build/neon/test_kernels stock
 	qemu-aarch64 -cpu max,pauth=off build/neon/test_kernels neon
+
+package: fetch-ggml
+	@scripts/install-packages package
+	cmake --preset package -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/package --parallel $(JOBS)
+	cd build/package && rm -f motet_*.deb motet-*.tar.gz && cpack
+
+test-package: package $(VENV)/ready
+	@scripts/install-packages emulate
+	$(VENV)/bin/python -m pytest tests/install/test_packages.py
+
+test-install: lend-ggml fetch-ggml $(VENV)/ready
+	@scripts/install-packages install
+	MOTET_GGML_SOURCE=$(GGML_SOURCE) LENT_GGML=$(LENT_GGML) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	    $(VENV)/bin/python -m pytest tests/install/test_from_git.py tests/install/test_shells.py
+
+test-aarch64: fetch-ggml $(VENV)/ready
+	@scripts/install-packages aarch64
+	@scripts/install-packages emulate
+	scripts/fetch-arm64-libraries build/deps/arm64
+	cmake --preset library-aarch64 -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/aarch64 --parallel $(JOBS)
+	$(VENV)/bin/python -m pytest tests/install/test_aarch64.py
+
+record-interface: motet $(VENV)/ready
+	$(VENV)/bin/python tests/cli/interface.py
 
 lint: configure configure-neon $(VENV)/ready
 	@scripts/install-packages lint
@@ -95,6 +119,10 @@ format: $(VENV)/ready
 configure:
 	@scripts/install-packages build
 	cmake --preset default $(CMAKE_FLAGS) --log-level=WARNING
+
+fetch-ggml:
+	@scripts/install-packages build
+	$(if $(MOTET_GGML_SOURCE),,scripts/fetch-ggml build/deps)
 
 configure-neon:
 	@scripts/install-packages build

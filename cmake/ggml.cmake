@@ -1,8 +1,32 @@
 # Finds ggml: an installed copy, a source folder, or else the pinned archive.
-# Sets ggml_libraries and ggml_definitions.
+# Sets ggml_libraries and ggml_definitions, and defines install_ggml.
 set(ggml_version 0.25.3)
 set(MOTET_GGML_PREFIX "$ENV{MOTET_GGML_PREFIX}" CACHE PATH "Where ggml ${ggml_version} is installed")
 set(MOTET_GGML_SOURCE "$ENV{MOTET_GGML_SOURCE}" CACHE PATH "A folder with the source of ggml ${ggml_version}")
+set(MOTET_CPU_VARIANTS "" CACHE STRING "With GGML_CPU_ALL_VARIANTS, build only these, such as x64;haswell")
+
+# Installs ggml's libraries and backends side by side, each once, under the name that the loader asks for.
+# The arguments go to install().
+function(install_ggml)
+    string(REGEX MATCH "^[0-9]+" soversion ${ggml_version})
+    foreach(library ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
+        set(name lib${library}.so)
+        if(NOT GGML_BACKEND_DL OR NOT library IN_LIST GGML_AVAILABLE_BACKENDS)
+            string(APPEND name .${soversion})
+        endif()
+        if(MOTET_GGML_PREFIX AND TARGET ggml::${library})
+            get_target_property(link ggml::${library} IMPORTED_LOCATION)
+            file(REAL_PATH ${link} file)
+        elseif(MOTET_GGML_PREFIX)
+            file(REAL_PATH ${GGML_BACKEND_DIR}/${name} file)
+        elseif(TARGET ${library})
+            set(file $<TARGET_FILE:${library}>)
+        else()
+            continue() # ggml's list keeps a backend that has been turned off.
+        endif()
+        install(PROGRAMS ${file} RENAME ${name} ${ARGN})
+    endforeach()
+endfunction()
 
 if(MOTET_GGML_PREFIX)
     find_package(ggml ${ggml_version} EXACT REQUIRED CONFIG PATHS ${MOTET_GGML_PREFIX} NO_DEFAULT_PATH)
@@ -56,8 +80,6 @@ endif()
 # Backends are loaded from the folder that ggml's library is in.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN")
 set(GGML_BACKEND_DIR "")
 # GCC 12 prints hundreds of false warnings about its own AVX-512 headers. Only ggml has any C++.
 string(APPEND CMAKE_CXX_FLAGS " -w")
@@ -65,7 +87,18 @@ string(APPEND CMAKE_CXX_FLAGS " -w")
 if(MOTET_SANITIZE MATCHES thread)
     set(GGML_SANITIZE_THREAD ON)
 endif()
-add_subdirectory(${ggml_source} ${PROJECT_BINARY_DIR}/ggml)
+# Its own install rules are left out: they would put it where a system's ggml goes.
+add_subdirectory(${ggml_source} ${PROJECT_BINARY_DIR}/ggml EXCLUDE_FROM_ALL)
+if(MOTET_CPU_VARIANTS)
+    include(${CMAKE_CURRENT_LIST_DIR}/ggml-variants.cmake)
+endif()
+# Its libraries are installed as they are built. They find each other in their own folder, and a GPU's toolkit in its.
+foreach(library ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
+    if(TARGET ${library})
+        set_target_properties(${library} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN"
+                              INSTALL_RPATH_USE_LINK_PATH ON)
+    endif()
+endforeach()
 if(GGML_SANITIZE_THREAD AND TARGET ggml-cpu)
     # They spin as they wait, and the tests have more threads than cores: make the spinning give way.
     set_property(SOURCE ${ggml_source}/src/ggml-cpu/ggml-cpu.c TARGET_DIRECTORY ggml-cpu

@@ -19,6 +19,10 @@ foreach(source ${programs})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT MOTET_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
+# tests/install builds this itself, for another processor. Here it is kept compiling, and given to the linter.
+add_library(speech_probe OBJECT install/speech_probe.c)
+target_link_libraries(speech_probe PRIVATE motet::motet)
+
 if(TARGET motet_app)
     add_executable(picture_probe picture_probe.c)
     target_link_libraries(picture_probe PRIVATE motet_app)

@@ -90,6 +90,14 @@ def without_tsan(motet):
         pytest.skip("ThreadSanitizer writes a file of its own, defers signals, and falls behind a sound card")
 
 
+@pytest.fixture(scope="session")
+def plain_build(motet):
+    """The folder that the command was built in."""
+    if any(mark in motet.binary.read_bytes() for mark in (b"__asan_init", b"__tsan_init")):
+        pytest.skip("only a sanitized program can load a sanitized library")
+    return motet.binary.parent
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
