@@ -135,10 +135,14 @@ motet_status kept_find(const hub_repo *repo, kept_model *kept, motet_error *err)
                     "%s is in version %d of Motet's format, and this Motet reads up to %d; update it", kept->folder,
                     kept->version, VERSION);
     json_t *folders = kept->record ? NULL : kept_list();
-    for (size_t i = 0; !kept->record && i < json_array_size(folders); i++) {
-        kept_free(kept);
-        *kept = kept_read(format_text("%s", json_string_value(json_array_get(folders, i))));
-        if (!is_named_by_commit(kept, repo)) kept_free(kept);
+    for (size_t i = 0; i < json_array_size(folders); i++) {
+        kept_model other = kept_read(format_text("%s", json_string_value(json_array_get(folders, i))));
+        if (is_named_by_commit(&other, repo)) {
+            kept_free(kept);
+            *kept = other;
+            break;
+        }
+        kept_free(&other);
     }
     json_decref(folders);
     return MOTET_OK;

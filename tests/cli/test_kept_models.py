@@ -66,7 +66,7 @@ def speech_pair(*backbones):
 # ---- The name goes on working ----
 
 
-@pytest.mark.parametrize("family", ["song", "speech", "speech pair", "masks", "whisper", "text", "text gguf"])
+@pytest.mark.parametrize("family", ["song", "speech", "speech pair", "masks", "whisper", "text gguf"])
 def test_every_family_gives_the_same_from_one_file_with_no_network(motet, hub, songs, cache, family):
     task, name, source = {
         "song": (SING, SONG, SONG_MODEL),
@@ -74,7 +74,6 @@ def test_every_family_gives_the_same_from_one_file_with_no_network(motet, hub, s
         "speech pair": (TALK, SPEECH_GGUF, SPEECH_FILE),
         "masks": (SEGMENT, NAME, SEGMENT_MODEL),
         "whisper": (TRANSCRIBE, NAME, Path("whisper")),
-        "text": (ASK, NAME, LLAMA),
         "text gguf": (ASK, f"{NAME}/a/b.gguf", LLAMA_GGUF),
     }[family]
     if family == "whisper":

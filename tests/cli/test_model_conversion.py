@@ -8,6 +8,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from model_files import (
     ASK,
@@ -317,9 +318,20 @@ def test_packed_weights_give_the_bytes_of_a_file_that_runs_in_place(motet, cache
 
 
 @pytest.mark.parametrize("weights", ["q8_0", "q4_0"])
-@pytest.mark.parametrize("source", [SONG_MODEL, TEXT_MODELS / "qwen3"], ids=["song", "text"])
-def test_a_packed_file_unpacks_to_the_plain_one(motet, cache, source, weights):
-    """But for the stamp of the file that each was made from."""
+def test_a_packed_file_unpacks_to_the_plain_one(motet, cache, weights):
+    """But for the stamp of the file that each was made from. Some rows are long, and some fill no panel."""
+    source, sizes, draw = copy(LLAMA), {"intermediate_size": 4160, "vocab_size": 1001}, np.random.default_rng(1)
+
+    def widen(tensors):
+        for name, values in tensors.items():
+            size = sizes["intermediate_size"] if ".mlp." in name else sizes["vocab_size"]
+            if "down_proj" in name:
+                tensors[name] = draw.standard_normal((values.shape[0], size), np.float32)
+            elif ".mlp." in name or (".layers." not in name and values.ndim == 2):
+                tensors[name] = draw.standard_normal((size, values.shape[1]), np.float32)
+
+    resave(source, widen)
+    edit_json(source / "config.json", **sizes)
 
     def twice(*flags, again=()):
         motet("convert", "-m", source, "--weights", weights, *flags, "-o", "once.gguf")

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hub_files import NAME, contents_of
+from mock_hub import blob_name
 from model_files import ASK, LLAMA, SEGMENT, SEGMENT_MODEL, SING, SONG_MODEL, SPEECH_MODEL, TALK
 from parity_cases import PARITY
 
@@ -91,6 +92,8 @@ def check_leftovers(whole, downloaded, was_killed):
             assert codes.size and np.array_equal(codes, wanted[:, : codes.shape[1]])
         elif name.endswith(".codes.json"):
             assert 0 < data["frames"] <= np.load(name.replace(".json", ".npy")).shape[1]
+        elif "/blobs/" in name:  # Named by its hash.
+            assert Path(name).name in (blob_name(kind, data) for kind in ("large.gguf", "small"))
         elif name.endswith(".motet-files.json"):  # A list of the files made so far.
             assert data["files"].keys() <= whole[name]["files"].keys()
         elif name.endswith("/error.json"):
@@ -142,7 +145,7 @@ def test_a_failed_write_is_reported_and_leaves_nothing_half_written(motet, hub, 
             assert result.status == 1 and "No space left on device" in result.stderr + result.stdout
         check_leftovers(whole, downloaded, disk == "killed")
         if name in ("pull", "discard", "cache"):
-            motet(*args, env=places)
+            motet(*args, env=places | faulty_disk(**DISKS[disk]))
             if name == "cache":
                 motet("cache", "--remove-stale", env=places)
             mended = {file: data for file, data in outcome().items() if not file.endswith((".part", ".link"))}
