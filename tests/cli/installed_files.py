@@ -11,7 +11,7 @@ import soundfile
 
 ROOT = Path(__file__).resolve().parents[2]
 SING = ["sing", "-m", "mini", "--tags", "fast", "--seed", "5", "--max-seconds", "1", "--threads", "1"]
-SING += ["--codec-steps", "1", "--codec-window", "7.44"]  # Quick enough for an emulator.
+SING += ["--codec-steps", "1", "--codec-window", "7.44"]
 
 
 def run(*command, env=None, text=True, **options):

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-import soundfile
-from installed_files import ROOT, SING, build_with_find_package, check_command, check_example, check_song, run
+from installed_files import ROOT, build_with_find_package, check_command, check_example, run
+from parity_cases import check_case
 
 PACKAGES = ROOT / "build" / "package"
 
@@ -49,7 +49,11 @@ def test_the_tarball_makes_a_song(from_tarball):
 
 @pytest.mark.parametrize(("cpu", "variant"), [("qemu64", "x64"), ("Nehalem", "sse42"), ("Haswell", "haswell")])
 def test_an_older_processor_gets_its_own_kernels(from_tarball, cpu, variant):
-    command = ["qemu-x86_64", "-cpu", cpu, from_tarball / "bin/motet", *SING, "-o", "song.flac"]
-    log = run(*command, env={"MOTET_GGML_LOG": "1"}).stderr
-    assert re.findall(r"loaded CPU backend from .*-cpu-(\w+)\.so", log) == [variant]
-    check_song(soundfile.read("song.flac")[0])
+    """The miniature's codec takes minutes to emulate, so the song is a parity case's, on a smaller model."""
+
+    def emulated(*args, cwd):
+        command = ["qemu-x86_64", "-cpu", cpu, from_tarball / "bin/motet", *args, "--threads", "1"]
+        log = run(*command, env={"MOTET_GGML_LOG": "1"}, cwd=cwd).stderr
+        assert re.findall(r"loaded CPU backend from .*-cpu-(\w+)\.so", log) == [variant]
+
+    assert check_case(emulated, "heartmula/gguf")["audio"].any()
