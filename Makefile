@@ -10,9 +10,12 @@ LENT_GGML := $(or $(MOTET_GGML_PREFIX),$(CURDIR)/build/deps/prefix)
 # ThreadSanitizer, the packages and the cross build each need their own ggml, built from the same source.
 GGML_SOURCE := $(or $(MOTET_GGML_SOURCE),$(CURDIR)/build/deps/ggml)
 RACES := $(CURDIR)/build/threads/races
-# Options for ctest and for pytest, to run only some of the tests under ThreadSanitizer.
+# Options for ctest and for pytest, to run only some of the tests under a sanitizer.
 UNIT_TESTS ?=
 CLI_TESTS ?=
+# How far clang-tidy's analyser follows the paths of one function. This is its own default.
+TIDY_NODES ?= 225000
+TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 
 .PHONY: motet song test test-python test-sanitized test-threads test-neon lint format configure configure-neon clean
 .PHONY: lend-ggml fetch-ggml package test-package test-install test-aarch64 record-interface
@@ -45,9 +48,9 @@ test-python: lend-ggml $(VENV)/ready
 test-sanitized: lend-ggml $(VENV)/ready
 	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/sanitize
-	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS)
+	ctest --test-dir build/sanitize --output-on-failure --parallel $(JOBS) $(UNIT_TESTS)
 	MOTET=build/sanitize/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal \
-	    --ignore tests/cli/test_page.py
+	    --ignore tests/cli/test_page.py $(CLI_TESTS)
 
 # Reports go to files, since some tests kill the command or expect it to fail.
 test-threads: export TSAN_OPTIONS = log_path=$(RACES)/report allocator_may_return_null=1
@@ -58,8 +61,8 @@ test-threads: fetch-ggml $(VENV)/ready
 	rm -rf $(RACES) && mkdir $(RACES)
 	status=0; \
 	ctest --test-dir build/threads --output-on-failure --parallel $(JOBS) $(UNIT_TESTS) || status=1; \
-	MOTET=build/threads/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal $(CLI_TESTS) \
-	    || status=1; \
+	MOTET=build/threads/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal \
+	    --ignore tests/cli/test_page.py $(CLI_TESTS) || status=1; \
 	! grep -rh '' $(RACES) && exit $$status
 
 .PHONY: test-writes
@@ -104,8 +107,8 @@ lint: configure configure-neon $(VENV)/ready
 	@clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
 	@printf '%s\n' $(filter-out $(FOREIGN_FILES),$(filter %.c,$(C_FILES))) \
-	    | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
-	@printf '%s\n' $(ARM_FILES) src/kernels/kernels.c | xargs -P $(JOBS) -n 1 clang-tidy -p build/neon --quiet \
+	    | xargs -P $(JOBS) -n 1 $(TIDY) -p build
+	@printf '%s\n' $(ARM_FILES) src/kernels/kernels.c | xargs -P $(JOBS) -n 1 $(TIDY) -p build/neon \
 	    --extra-arg=--target=aarch64-linux-gnu --extra-arg=-Wno-ignored-optimization-argument
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check

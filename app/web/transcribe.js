@@ -108,7 +108,8 @@ function stopRecording() {
 
 export function startTranscribe({ TranscriptionRequest }) {
   const names = new Intl.DisplayNames("en", { type: "language" });
-  const languages = TranscriptionRequest.properties.language.enum.map((code) => new Option(names.of(code), code));
+  const codes = TranscriptionRequest.properties.language.enum.filter((code) => code && code !== "auto");
+  const languages = codes.map((code) => new Option(names.of(code), code));
   form.elements.language.append(...languages.sort((a, b) => a.text.localeCompare(b.text)));
   new ModelPicker(form, { task: "transcribe" });
   onSubmit(form, "Transcribing…", transcribe);
