@@ -22,6 +22,7 @@ ENUMS = {
     "motet_status": ("MOTET_", _abi.Status),
     "motet_param_type": ("MOTET_PARAM_", _abi.ParamType),
     "motet_event_kind": ("MOTET_EVENT_", _abi.EventKind),
+    "motet_need": ("MOTET_NEEDS_", _abi.Need),
 }
 
 
