@@ -172,7 +172,9 @@ def test_codes_that_are_whole_are_only_rendered_and_damaged_ones_are_made_again(
     with closing(sqlite3.connect(server.state / "motet.db")) as db, db:
         db.execute("UPDATE songs SET status = 'running', finished = NULL, seconds = 0, ended = NULL")
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    before = whole.stat()
+    before, orphan = whole.stat(), server.state / "songs" / "song_whose_row_is_gone"
+    orphan.mkdir()
+    (orphan / "song.flac").touch()
     for codes in (whole, damaged):
         codes.with_name("song.flac").unlink()
     with serving(motet, *SONGS) as server:
@@ -180,6 +182,7 @@ def test_codes_that_are_whole_are_only_rendered_and_damaged_ones_are_made_again(
             assert (server.finish(id)["ended"], server.song(id)["seconds"]) == ("limit", 1.04)
             assert download(server, id) == sung_by_the_command(motet, request)
     assert whole.stat().st_mtime_ns == before.st_mtime_ns
+    assert not orphan.exists()
 
 
 def test_a_song_that_was_running_at_three_crashes_fails_and_its_neighbour_does_not(motet):

@@ -1,7 +1,7 @@
 /* The server's scheduler, on a clock that the tests move. */
 #include "check.h"
 
-#include "serve/work/scheduler.h"
+#include "serve/engine/scheduler.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "io/output.h"
+#include "serve/engine/runner.h"
 #include "serve/kept/store.h"
-#include "serve/work/runner.h"
 #include "song/take.h"
 
 #define SONG_CODES_FILE "song.codes.npy"

@@ -167,18 +167,17 @@ void store_erase_traces(store *kept)
 
 static motet_status remove_orphans(store *kept, motet_error *err)
 {
-    char *path = path_join(kept->folder, "songs");
-    DIR *folder = opendir(path);
+    char *path = path_join(kept->folder, "songs"), **names = folder_names(path);
     motet_status status = MOTET_OK;
-    for (const struct dirent *entry; folder && status == MOTET_OK && (entry = readdir(folder));) {
+    for (char **name = names; status == MOTET_OK && *name; name++) {
         json_t *row;
-        if (strncmp(entry->d_name, "song_", strlen("song_")) != 0) continue;
-        status = store_query_one(kept, "SELECT 1 FROM songs WHERE id = ?",
-                                 json_pack("[o]", text_to_json(entry->d_name)), &row, err);
-        if (status == MOTET_OK && !row) visit_files(kept, entry->d_name, true);
+        if (strncmp(*name, "song_", strlen("song_")) != 0) continue;
+        status =
+            store_query_one(kept, "SELECT 1 FROM songs WHERE id = ?", json_pack("[o]", text_to_json(*name)), &row, err);
+        if (status == MOTET_OK && !row) visit_files(kept, *name, true);
         json_decref(row);
     }
-    if (folder) closedir(folder);
+    folder_names_free(names);
     free(path);
     return status;
 }

@@ -2,8 +2,8 @@
  * Songs come back as the JSON that the routes give, which is yours. */
 #pragma once
 
+#include "serve/engine/runner.h"
 #include "serve/kept/store.h"
-#include "serve/work/runner.h"
 
 typedef struct studio studio;
 

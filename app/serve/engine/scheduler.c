@@ -1,6 +1,7 @@
-#include "serve/work/scheduler.h"
+#include "serve/engine/scheduler.h"
 
-double urgency_weight(urgency level)
+/* How much of the time a job gets beside a patient one. */
+static double urgency_weight(urgency level)
 {
     return level == URGENCY_LIVE ? 64 : level == URGENCY_PROMPT ? 4 : 1;
 }

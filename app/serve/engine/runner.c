@@ -1,7 +1,7 @@
-#include "serve/work/runner.h"
+#include "serve/engine/runner.h"
 
+#include "serve/engine/shelf.h"
 #include "serve/metrics.h"
-#include "serve/work/shelf.h"
 #include "util/params.h"
 #include "util/threads.h"
 

@@ -1,4 +1,4 @@
-#include "serve/work/catalog.h"
+#include "serve/engine/catalog.h"
 
 #include "hub/hub.h"
 #include "serve/log.h"

@@ -1,4 +1,4 @@
-#include "serve/work/shelf.h"
+#include "serve/engine/shelf.h"
 
 #include "serve/log.h"
 #include "util/threads.h"

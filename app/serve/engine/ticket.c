@@ -1,4 +1,4 @@
-#include "serve/work/ticket.h"
+#include "serve/engine/ticket.h"
 
 #include "util/threads.h"
 

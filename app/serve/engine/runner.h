@@ -1,7 +1,7 @@
 /* The one thread that drives the engine. Any other may hand it jobs. */
 #pragma once
 
-#include "serve/work/ticket.h"
+#include "serve/engine/ticket.h"
 #include "util/buffer.h"
 
 typedef struct runner runner;

@@ -29,8 +29,6 @@ typedef struct {
     double now; /* The last leader's reading. */
 } scheduler;
 
-/* How much of the time a job gets beside a patient one. */
-double urgency_weight(urgency level);
 /* `jobs` are in order of arrival. Returns how many it chose: none only if none has work. */
 size_t scheduler_choose(scheduler *s, contender *const *jobs, size_t n_jobs);
 /* The chosen jobs' slice took so long. */

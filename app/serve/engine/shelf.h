@@ -1,7 +1,7 @@
 /* The models that are in memory, within a budget. Only the engine's thread calls these. */
 #pragma once
 
-#include "serve/work/catalog.h"
+#include "serve/engine/catalog.h"
 
 typedef struct shelf shelf;
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "image/picture.h"
-#include "serve/work/catalog.h"
-#include "serve/work/scheduler.h"
+#include "serve/engine/catalog.h"
+#include "serve/engine/scheduler.h"
 
 typedef struct {
     served_model *model;
