@@ -7,11 +7,16 @@
 
 bool (*motet_allocation_hook)(size_t n_bytes);
 
+bool motet_may_allocate(size_t n_bytes)
+{
+    return !motet_allocation_hook || motet_allocation_hook(n_bytes);
+}
+
 static bool may_allocate(size_t count, size_t size, size_t *n_bytes)
 {
     if (!motet_multiply(count, size, n_bytes) || *n_bytes > PTRDIFF_MAX) return false;
     *n_bytes = MOTET_MAX(*n_bytes, 1);
-    return !motet_allocation_hook || motet_allocation_hook(*n_bytes);
+    return motet_may_allocate(*n_bytes);
 }
 
 void *motet_alloc(size_t count, size_t size)

@@ -25,6 +25,8 @@ static inline bool motet_multiply(size_t a, size_t b, size_t *product)
 
 /* If set, asked before each allocation; false fails it. For tests, which count allocations and make them fail. */
 extern bool (*motet_allocation_hook)(size_t n_bytes);
+/* Asks the hook. Call it for memory that comes from elsewhere: a backend's buffer, or pages. */
+bool motet_may_allocate(size_t n_bytes);
 
 /* Zeroed. NULL if memory is short or the size overflows; never for a count of 0. */
 void *motet_alloc(size_t count, size_t size);

@@ -174,6 +174,7 @@ char *motet_os_folder_of(const void *address)
 
 void *motet_os_pages(size_t n_bytes, bool huge)
 {
+    if (!motet_may_allocate(n_bytes)) return NULL;
     void *pages = mmap(NULL, n_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) return NULL;
 #ifdef MADV_HUGEPAGE

@@ -14,7 +14,8 @@ motet_status motet_buffer_allocate(motet_buffer *buffer, motet_device *device, c
 {
     size_t n_bytes = ggml_backend_alloc_ctx_tensors_from_buft_size(buffer->ctx, device->memory);
     if (!device->is_cpu) {
-        buffer->memory = ggml_backend_alloc_ctx_tensors_from_buft(buffer->ctx, device->memory);
+        if (motet_may_allocate(n_bytes))
+            buffer->memory = ggml_backend_alloc_ctx_tensors_from_buft(buffer->ctx, device->memory);
         if (buffer->memory) ggml_backend_buffer_clear(buffer->memory, 0);
     } else if ((buffer->pages = motet_os_pages(n_bytes, false))) {
         buffer->memory = ggml_backend_cpu_buffer_from_ptr(buffer->pages, n_bytes);

@@ -62,7 +62,9 @@ motet_status motet_graph_finish(motet_graph *g, motet_error *err)
                               ggml_type_name((node->src[0] ? node->src[0] : node)->type));
     }
     g->allocator = ggml_gallocr_new(device->memory);
-    if (!ggml_gallocr_reserve(g->allocator, g->nodes) || !ggml_gallocr_alloc_graph(g->allocator, g->nodes)) {
+    if (!ggml_gallocr_reserve(g->allocator, g->nodes) ||
+        !motet_may_allocate(ggml_gallocr_get_buffer_size(g->allocator, 0)) ||
+        !ggml_gallocr_alloc_graph(g->allocator, g->nodes)) {
         size_t needed = 0;
         ggml_gallocr_reserve_n_size(g->allocator, g->nodes, NULL, NULL, &needed);
         return motet_device_full(device, "work buffers", needed, err);

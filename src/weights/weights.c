@@ -40,14 +40,14 @@ motet_status motet_weights_hold(motet_weights *weights, motet_stage *stage, mote
 {
     motet_device *device = stage->device;
     if (!stage->buffer) {
-        stage->buffer = device->is_cpu
-                            ? ggml_backend_cpu_buffer_from_ptr((void *)weights->mapped, file_of(weights)->n_bytes)
-                            : ggml_backend_alloc_ctx_tensors_from_buft(stage->tensors, device->memory);
+        size_t needed = ggml_backend_alloc_ctx_tensors_from_buft_size(stage->tensors, device->memory);
+        if (motet_may_allocate(needed))
+            stage->buffer = device->is_cpu
+                                ? ggml_backend_cpu_buffer_from_ptr((void *)weights->mapped, file_of(weights)->n_bytes)
+                                : ggml_backend_alloc_ctx_tensors_from_buft(stage->tensors, device->memory);
         if (!stage->buffer) {
             detach_tensors(stage); /* Some may point at a part that was allocated, then freed. */
-            return motet_device_full(device, "the weights",
-                                     ggml_backend_alloc_ctx_tensors_from_buft_size(stage->tensors, device->memory),
-                                     err);
+            return motet_device_full(device, "the weights", needed, err);
         }
         ggml_backend_buffer_set_usage(stage->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
         for (size_t i = 0; i < weights->plan.recipes.count; i++) {
