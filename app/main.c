@@ -4,6 +4,7 @@
 #include "cli/help.h"
 #include "cli/man_page.h"
 #include "util/interrupt.h"
+#include "util/spelling.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 
 #include "batch/request.h"
 #include "io/files.h"
-#include "labels/ledger.h"
+#include "io/ledger.h"
 
 /* Yours. */
 char *outcome_folder(const char *output, const char *id);

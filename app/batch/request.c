@@ -7,6 +7,7 @@
 #include "song/record.h"
 #include "speech/transcript.h"
 #include "util/params.h"
+#include "util/spelling.h"
 
 #include <errno.h>
 #include <stdlib.h>

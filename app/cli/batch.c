@@ -1,7 +1,7 @@
 /* motet batch. */
 #include "batch/runner.h"
 #include "cli/commands.h"
-#include "labels/ledger.h"
+#include "io/ledger.h"
 
 #include <stdlib.h>
 

@@ -63,10 +63,3 @@ extern const cli_alias cli_aliases[];
 bool options_is_flag(const cli_command *command, const motet_param_info *info);
 /* "-o" for "output"; NULL if the flag has no short form. */
 const char *options_short_form(const char *name);
-
-/* Finds the likeliest meaning of a mistyped word: offer each candidate, then read `best`, which may be NULL. */
-typedef struct {
-    const char *typed, *best;
-    size_t distance;
-} spelling;
-void spelling_offer(spelling *guess, const char *candidate);

@@ -3,7 +3,7 @@
 
 #include "cli/session.h"
 #include "image/picture.h"
-#include "labels/ledger.h"
+#include "io/ledger.h"
 
 typedef struct {
     session *run;

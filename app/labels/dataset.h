@@ -1,8 +1,8 @@
 /* Results as a data set for other tools, written one image at a time. */
 #pragma once
 
+#include "io/ledger.h"
 #include "io/output.h"
-#include "labels/ledger.h"
 #include "labels/polygon.h"
 
 typedef struct dataset dataset;

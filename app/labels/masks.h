@@ -2,7 +2,7 @@
 #pragma once
 
 #include "image/picture.h"
-#include "labels/ledger.h"
+#include "io/ledger.h"
 
 #define FIRST_OVERLAY "overlay.png"
 

@@ -2,7 +2,7 @@
 
 #include "image/picture.h"
 #include "io/files.h"
-#include "labels/ledger.h"
+#include "io/ledger.h"
 #include "util/interrupt.h"
 
 #include <dirent.h>

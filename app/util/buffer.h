@@ -22,7 +22,3 @@ void buffer_cut(buffer *b, size_t n_bytes);
 const char *buffer_text(const buffer *b) __attribute__((returns_nonnull));
 /* Leaves it empty, and fit for use. */
 void buffer_free(buffer *b);
-
-json_t *base64_encode(const void *bytes, size_t n_bytes);
-/* Adds the bytes. Line breaks are passed over, and padding may be left out. False if it is not base64. */
-bool base64_decode(const char *text, buffer *b);

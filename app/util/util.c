@@ -1,6 +1,5 @@
 #include "util/util.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,22 +34,20 @@ void *array_with_room(void *array, size_t count, size_t size)
     return is_full ? allocated(realloc(array, (count ? 2 * count : 1) * size)) : array;
 }
 
-/* In a variadic function: sets `text` to what its arguments print as. */
-#define PRINT_ARGUMENTS(text, format)                                                                                  \
-    do {                                                                                                               \
-        va_list args;                                                                                                  \
-        va_start(args, format);                                                                                        \
-        int length = vasprintf(&(text), format, args);                                                                 \
-        va_end(args);                                                                                                  \
-        (text) = allocated(length < 0 ? NULL : (text));                                                                \
-    } while (0)
+char *format_text_list(const char *format, va_list args)
+{
+    char *text;
+    return allocated(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
 
 void error_prefix(motet_error *err, const char *format, ...)
 {
     if (!err) return;
     motet_error cause = *err;
-    char *context;
-    PRINT_ARGUMENTS(context, format);
+    va_list args;
+    va_start(args, format);
+    char *context = format_text_list(format, args);
+    va_end(args);
     error_write(err, "%s: %s", context, cause.message);
     free(context);
 }
@@ -68,15 +65,19 @@ void error_replace(motet_error *err, const char *words, const char *with)
 
 char *format_text(const char *format, ...)
 {
-    char *text;
-    PRINT_ARGUMENTS(text, format);
+    va_list args;
+    va_start(args, format);
+    char *text = format_text_list(format, args);
+    va_end(args);
     return text;
 }
 
 void append_text(char **text, const char *format, ...)
 {
-    char *more;
-    PRINT_ARGUMENTS(more, format);
+    va_list args;
+    va_start(args, format);
+    char *more = format_text_list(format, args);
+    va_end(args);
     size_t n_before = *text ? strlen(*text) : 0, n_more = strlen(more) + 1;
     *text = allocated(realloc(*text, n_before + n_more));
     memcpy(*text + n_before, more, n_more);

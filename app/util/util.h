@@ -4,6 +4,7 @@
 #include <motet/motet.h>
 
 #include <jansson.h>
+#include <stdarg.h>
 
 #define APP_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -32,6 +33,7 @@ void *zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 /* The array, with room for one more. It must start as NULL and grow only by this. */
 void *array_with_room(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) APP_PRINTF(1) __attribute__((returns_nonnull));
+char *format_text_list(const char *format, va_list args) __attribute__((format(printf, 1, 0), returns_nonnull));
 /* Adds to the end of *text, which may be NULL. */
 void append_text(char **text, const char *format, ...) APP_PRINTF(2);
 

@@ -1,6 +1,7 @@
 #include "serve/http/websocket.h"
 
 #include "serve/http/guard.h"
+#include "util/base64.h"
 #include "util/threads.h"
 
 #include <errno.h>

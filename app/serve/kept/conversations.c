@@ -1,5 +1,7 @@
 #include "serve/kept/conversations.h"
 
+#include "util/base64.h"
+
 #include <stdlib.h>
 
 enum { ROW_BYTES = 256 };

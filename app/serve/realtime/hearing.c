@@ -1,5 +1,6 @@
 /* The input audio buffer: resampling, finding turns, and transcripts. The models hear it as it comes. */
 #include "serve/realtime/session.h"
+#include "util/base64.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 /* The conversation: one "talk" job for the whole session, and its replies as OpenAI's responses. */
 #include "serve/realtime/session.h"
+#include "util/base64.h"
 #include "util/params.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 /* /v1/chat/completions: "talk" for a model that hears, and "ask" for any other. */
 #include "media/speech_encoder.h"
 #include "serve/routes/messages.h"
+#include "util/base64.h"
 #include "util/params.h"
 
 #include <math.h>

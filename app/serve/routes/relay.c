@@ -1,6 +1,7 @@
 #include "serve/routes/relay.h"
 
 #include "media/audio_reader.h"
+#include "util/base64.h"
 #include "util/params.h"
 
 #include <string.h>

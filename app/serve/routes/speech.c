@@ -1,6 +1,7 @@
 /* /v1/audio/speech and /v1/audio/voices. */
 #include "media/speech_encoder.h"
 #include "serve/routes/relay.h"
+#include "util/base64.h"
 #include "util/params.h"
 
 #include <inttypes.h>

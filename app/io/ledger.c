@@ -1,4 +1,4 @@
-#include "labels/ledger.h"
+#include "io/ledger.h"
 
 #include "io/files.h"
 #include "io/output.h"

@@ -8,7 +8,7 @@
 
 typedef struct {
     char *folder;
-    const char *kind; /* "masks", or a data set's format. */
+    const char *kind; /* "batch", "masks", or a data set's format. */
     json_t *files;    /* By name: "kind", "sha256" and perhaps "source". */
     json_t *current;  /* Its keys are the names that this run stands by. */
     bool made_folder;
