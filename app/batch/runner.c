@@ -85,7 +85,7 @@ static size_t places_for(const batch_request *request, size_t n_places)
     const batch_task *task = request->task;
     if (task == &sing_task) return TAKE_PLACES * (size_t)param_number(request->params, "takes");
     if (task == &render_task) return TAKE_PLACES;
-    /* Most of an image's work is in encoders that it cannot share, and its scores show a shared pass's rounding. */
+    /* Most of an image's work is in encoders that it cannot share. */
     if (task == &segment_task) return n_places;
     return task == &ask_task && request->n_inputs ? WHOLE_RECORDING_PLACES : 1;
 }
@@ -155,10 +155,7 @@ static motet_status examine_model(batch *all, const char *name, motet_error *err
 
 static motet_status check_ability(const batch *all, const char *task, motet_error *err)
 {
-    json_t *name;
-    size_t i;
-    json_array_foreach (json_object_get(all->examined, "tasks"), i, name)
-        if (same_text(json_string_value(name), task)) return MOTET_OK;
+    if (lists_text(json_object_get(all->examined, "tasks"), task)) return MOTET_OK;
     return FAIL(err, MOTET_BAD_MODEL, "%s is a model of the %s family and cannot %s; give the line another \"model\"",
                 all->run->model_name, member_text(all->examined, "family"), task);
 }

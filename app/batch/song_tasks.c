@@ -26,7 +26,7 @@ static void make_takes(batch_item *item, size_t n_takes)
     for (size_t i = 0; i < n_takes; i++) song->takes[i].songs.run = &item->run;
 }
 
-/* With all of the source's codes. */
+/* With all of the source's codes. Takes share their parameters, so none must be set too. */
 static motet_status start_job(take_job *take, motet_params *params, motet_error *err)
 {
     const saved_codes *source = &take->songs.source;

@@ -2,6 +2,7 @@
 
 #include "cli/recordings.h"
 #include "io/input.h"
+#include "util/params.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@ motet_status asking_set_audio(session *run, const char *path, motet_error *err)
 void asking_start(asking *answer, const motet_params *params)
 {
     *answer = (asking){.text = format_text("%s", "")};
-    if (same_text(motet_params_get(params, "think"), "true")) answer->thought = format_text("%s", "");
+    if (param_is_on(params, "think")) answer->thought = format_text("%s", "");
 }
 
 void asking_handle(asking *answer, const motet_event *event)

@@ -22,12 +22,9 @@ static motet_status add_text(json_t *list, const char *what, const char *text, m
 
 static motet_status add_phrase(segmenting *work, const char *text, motet_error *err)
 {
-    size_t i;
-    json_t *earlier;
     if (strpbrk(text, "\r\n")) return REFUSE(err, "a --phrase is one line; repeat the flag for each phrase");
-    json_array_foreach (work->phrases, i, earlier)
-        if (same_text(json_string_value(earlier), text))
-            return REFUSE(err, "--phrase \"%s\" is given twice; each phrase is one class", text);
+    if (lists_text(work->phrases, text))
+        return REFUSE(err, "--phrase \"%s\" is given twice; each phrase is one class", text);
     return add_text(work->phrases, "a --phrase", text, err);
 }
 

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/recordings.h"
 #include "io/input.h"
+#include "util/params.h"
 
 #include <stdlib.h>
 
@@ -61,7 +62,7 @@ static motet_status ask(session *run, motet_error *err)
 {
     TRY(set_prompt(run, err));
     TRY(set_audio(run, err));
-    bool thinks = same_text(motet_params_get(run->params, "think"), "true");
+    bool thinks = param_is_on(run->params, "think");
     if ((thinks || session_flag(run, "audio")) && !session_flag(run, "model")) {
         free(run->model_name);
         run->model_name = format_text("%s", HUB_DEFAULT_SPEECH_MODEL);

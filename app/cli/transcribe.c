@@ -31,11 +31,6 @@ typedef struct {
 
 /* ---- Flags ---- */
 
-static bool is_on(const session *run, const char *flag)
-{
-    return same_text(motet_params_get(run->params, flag), "true");
-}
-
 /* LFM3-Audio hears the languages that it can write. */
 static motet_status check_speech_language(const char *language, motet_error *err)
 {
@@ -54,7 +49,7 @@ static motet_status check_abilities(const worklist *work, motet_error *err)
     if (same_text(run->model_name, HUB_DEFAULT_LYRICS_MODEL) && target && !same_text(target, "en"))
         return REFUSE(err, "this model translates only into English; use --translate-to en, or drop it");
     if (!same_text(run->model_name, HUB_DEFAULT_SPEECH_MODEL)) return MOTET_OK;
-    if (is_on(run, "song") || (beams && strtod(beams, NULL) > 1))
+    if (param_is_on(run->params, "song") || (beams && strtod(beams, NULL) > 1))
         return REFUSE(err, "--song and --beams need a Whisper model, such as -m " HUB_DEFAULT_LYRICS_MODEL);
     if (work->live && (target || (language && !same_text(language, "en"))))
         return REFUSE(err, "--live hears and writes only English; drop it, or --language and --translate-to");
@@ -90,7 +85,7 @@ static char *name_in_folder(const char *folder, const transcription *item, json_
 {
     const char *name = !item->path ? "microphone" : same_text(item->path, "-") ? "stdin" : base_name(item->path);
     for (size_t number = 1;; number++) {
-        char *path = format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+        char *path = path_join(folder, name);
         if (number > 1) append_text(&path, "-%zu", number);
         append_text(&path, ".%s", transcript_extension(item->saved_as));
         char *key = format_text("%s", path);
@@ -317,13 +312,13 @@ static motet_status transcribe_all(worklist *work, motet_error *err)
 
 static motet_status transcribe(session *run, motet_error *err)
 {
-    if (is_on(run, "song") && !session_flag(run, "model")) {
+    if (param_is_on(run->params, "song") && !session_flag(run, "model")) {
         free(run->model_name);
         run->model_name = format_text("%s", HUB_DEFAULT_LYRICS_MODEL);
     }
     size_t n_items = run->options->n_operands ? run->options->n_operands : 1;
     worklist work = {.run = run,
-                     .live = is_on(run, "live"),
+                     .live = param_is_on(run->params, "live"),
                      .items = zeroed(n_items, sizeof *work.items),
                      .failed = zeroed(n_items, sizeof *work.failed),
                      .n_items = n_items};

@@ -1,7 +1,6 @@
 #include "hub/cache.h"
 
 #include "io/files.h"
-#include "io/output.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -206,12 +205,8 @@ motet_status hub_cache_link(const char *cache, const hub_repo *repo, const hub_f
 /* Frees the path. */
 static motet_status write_note(char *path, const char *text, motet_error *err)
 {
-    output_file *file = NULL;
     motet_status status = hub_make_parents(path, err);
-    if (status == MOTET_OK) status = output_open(path, &file, err);
-    if (status == MOTET_OK) status = output_write(file, 0, text, strlen(text), err);
-    if (status == MOTET_OK) status = output_commit(file, true, err);
-    output_close(file);
+    if (status == MOTET_OK) status = file_save_text(path, text, err);
     free(path);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "hub/cache.h"
 #include "io/files.h"
+#include "io/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -132,11 +133,7 @@ static motet_status take(void *user, int64_t offset, const char *bytes, size_t n
     if (offset != b->n_hashed) TRY(start_again(b, err));
     b->too_long = offset + (int64_t)n_bytes > b->file->n_bytes;
     if (b->too_long) return FAIL(err, MOTET_IO, "the hub sent more than the file's size");
-    for (size_t n_written = 0; n_written < n_bytes;) {
-        ssize_t n = pwrite(b->descriptor, bytes + n_written, n_bytes - n_written, offset + (int64_t)n_written);
-        if (n < 0) return hub_cannot_write(b->path, err);
-        n_written += n;
-    }
+    if (!write_all_at(b->descriptor, (uint64_t)offset, bytes, n_bytes)) return hub_cannot_write(b->path, err);
     EVP_DigestUpdate(b->digest, bytes, n_bytes);
     b->n_hashed += (int64_t)n_bytes;
     b->client->n_done += (int64_t)n_bytes;

@@ -6,6 +6,7 @@
 #include "hub/kept.h"
 #include "hub/listing.h"
 #include "hub/space.h"
+#include "io/files.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -168,10 +169,9 @@ static motet_status fetch_all(plan *p, motet_error *err)
 static bool starts_in_a_folder(const char *model)
 {
     char *first = allocated(strndup(model, strcspn(model, "/")));
-    struct stat about;
-    bool is_folder = stat(first, &about) == 0 && S_ISDIR(about.st_mode);
+    bool is_so = is_folder(first);
     free(first);
-    return is_folder;
+    return is_so;
 }
 
 static char *path_of(const plan *p, int role)

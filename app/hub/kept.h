@@ -1,7 +1,7 @@
 /* Models that are kept converted, in place of their sources. They are data, and no part of any cache. Each has a
- * folder, OWNER--NAME-KEY, that holds model-RANDOM.gguf  what motet convert --pack writes record.json        its name,
- * file, size, types and sources. Replacing this replaces the model, in one step Whoever changes one holds a flock on
- * OWNER--NAME-KEY.lock beside it. */
+ * folder, OWNER--NAME-KEY, with two files. model-RANDOM.gguf is what motet convert --pack writes. record.json has its
+ * name, file, size, types and sources, so that replacing the record replaces the model in one step. Whoever changes a
+ * folder holds a flock on OWNER--NAME-KEY.lock beside it. */
 #pragma once
 
 #include "hub/repo.h"

@@ -15,11 +15,6 @@ typedef struct {
     size_t n_data;
 } bitmap;
 
-static uint32_t little(const uint8_t *bytes, int n_bytes)
-{
-    return number_at(bytes, n_bytes, false);
-}
-
 static bool has_runs(const bitmap *b)
 {
     return b->compression == RUNS_8 || b->compression == RUNS_4;
@@ -36,20 +31,20 @@ static bool is_known_layout(const bitmap *b)
 /* This and the readers below return what is wrong, or NULL. */
 static const char *read_header(const uint8_t *bytes, size_t n_bytes, bitmap *b)
 {
-    size_t n_header = little(bytes + FILE_HEADER_BYTES, 4), end = FILE_HEADER_BYTES + n_header;
+    size_t n_header = little_at(bytes + FILE_HEADER_BYTES, 4), end = FILE_HEADER_BYTES + n_header;
     bool is_os2 = n_header == OS2_HEADER_BYTES;
     if (!is_os2 && n_header < WINDOWS_HEADER_BYTES) return "its header is of an unknown kind";
     if (n_bytes < end) return CUT_SHORT;
-    b->width = is_os2 ? (int32_t)little(bytes + 18, 2) : (int32_t)little(bytes + 18, 4);
-    b->height = is_os2 ? (int32_t)little(bytes + 20, 2) : (int32_t)little(bytes + 22, 4);
+    b->width = is_os2 ? (int32_t)little_at(bytes + 18, 2) : (int32_t)little_at(bytes + 18, 4);
+    b->height = is_os2 ? (int32_t)little_at(bytes + 20, 2) : (int32_t)little_at(bytes + 22, 4);
     b->top_down = b->height < 0;
     if (b->top_down) b->height = -b->height;
-    b->n_bits = little(bytes + (is_os2 ? 24 : 28), 2);
-    b->compression = is_os2 ? PLAIN : little(bytes + 30, 4);
+    b->n_bits = little_at(bytes + (is_os2 ? 24 : 28), 2);
+    b->compression = is_os2 ? PLAIN : little_at(bytes + 30, 4);
     if (!is_known_layout(b)) return "its depth or compression is not supported";
 
     if (b->n_bits <= 8) {
-        size_t n_colours = is_os2 ? 0 : little(bytes + 46, 4), n_entry = is_os2 ? 3 : 4;
+        size_t n_colours = is_os2 ? 0 : little_at(bytes + 46, 4), n_entry = is_os2 ? 3 : 4;
         if (!n_colours || n_colours > 1u << b->n_bits) n_colours = 1u << b->n_bits;
         if (n_bytes < end + n_colours * n_entry) return CUT_SHORT;
         for (size_t i = 0; i < n_colours; i++, end += n_entry)
@@ -59,11 +54,11 @@ static const char *read_header(const uint8_t *bytes, size_t n_bytes, bitmap *b)
         for (int c = 0; c < 3; c++) b->masks[c] = ((1u << n_each) - 1) << n_each * (2 - c);
     } else {
         if (n_bytes < MASKS_AT + sizeof b->masks) return CUT_SHORT;
-        for (int c = 0; c < 3; c++) b->masks[c] = little(bytes + MASKS_AT + 4 * c, 4);
+        for (int c = 0; c < 3; c++) b->masks[c] = little_at(bytes + MASKS_AT + 4 * c, 4);
         if (!b->masks[0] || !b->masks[1] || !b->masks[2]) return "it lacks a colour";
     }
 
-    size_t start = little(bytes + 10, 4);
+    size_t start = little_at(bytes + 10, 4);
     if (start <= FILE_HEADER_BYTES + n_header) start = end; /* Some writers forget to count the palette. */
     if (start > n_bytes) return CUT_SHORT;
     b->data = bytes + start, b->n_data = n_bytes - start;
@@ -89,7 +84,7 @@ static void split_fields(const bitmap *b, const uint8_t *in, uint8_t *out)
         int shift = __builtin_ctz(b->masks[c]);
         uint32_t most = b->masks[c] >> shift;
         for (int64_t x = 0; x < b->width; x++) {
-            uint64_t value = little(in + x * n_pixel, n_pixel) >> shift & most;
+            uint64_t value = little_at(in + x * n_pixel, n_pixel) >> shift & most;
             out[3 * x + c] = (uint8_t)(most == 255 ? value : value * 255 / most);
         }
     }

@@ -33,7 +33,7 @@ static motet_status read_first_frame(const WebPDemuxer *file, picture *image, mo
 
 motet_status decode_webp(const uint8_t *bytes, size_t n_bytes, picture *image, motet_error *err)
 {
-    if (number_at(bytes + 4, 4, false) > n_bytes - 8) return UNDECODABLE(err, image, CUT_SHORT);
+    if (little_at(bytes + 4, 4) > n_bytes - 8) return UNDECODABLE(err, image, CUT_SHORT);
     WebPDemuxer *file = WebPDemux(&(WebPData){bytes, n_bytes});
     if (!file) return UNDECODABLE(err, image, "its headers are damaged");
     motet_status status = read_first_frame(file, image, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/picture.h"
+#include "util/bytes.h"
 
 /* Fills in the pixels as they are stored, and the orientation if the file gives one. The caller has set the format, and
  * frees the pixels after a failure. */
@@ -16,11 +17,3 @@ motet_status picture_allocate(picture *image, int64_t width, int64_t height, mot
     REFUSE(err, "cannot decode this %s image: %s; get a sound copy, or save it again", (image)->format, why)
 #define NO_ROOM(err, image)                                                                                            \
     FAIL(err, MOTET_NO_MEMORY, "out of memory for this %s image; scale it down", (image)->format)
-
-/* An unsigned number of up to four bytes. */
-static inline uint32_t number_at(const uint8_t *bytes, int n_bytes, bool big_endian)
-{
-    uint32_t number = 0;
-    for (int i = 0; i < n_bytes; i++) number = number << 8 | bytes[big_endian ? i : n_bytes - 1 - i];
-    return number;
-}

@@ -218,7 +218,7 @@ void overlay_add(overlay *o, const uint8_t *mask, int phrase_index, const char *
     choose_colour(o->n_labels, label.colour);
     paint_mask(o, mask, &label);
     label.phrase = format_text("%s", phrase);
-    o->labels = allocated(realloc(o->labels, (o->n_labels + 1) * sizeof *o->labels));
+    o->labels = array_with_room(o->labels, o->n_labels, sizeof *o->labels);
     o->labels[o->n_labels++] = label;
 }
 

@@ -1,6 +1,7 @@
 #include "io/npy.h"
 
 #include "io/input.h"
+#include "util/bytes.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -17,13 +18,6 @@ typedef struct {
     bool big_endian, by_column;
 } layout;
 
-static uint64_t load(const char *bytes, size_t n_bytes, bool big_endian)
-{
-    uint64_t bits = 0;
-    for (size_t i = 0; i < n_bytes; i++) bits = bits << 8 | (uint8_t)bytes[big_endian ? i : n_bytes - 1 - i];
-    return bits;
-}
-
 static double from_half(uint64_t bits)
 {
     int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
@@ -33,17 +27,9 @@ static double from_half(uint64_t bits)
 
 static double load_value(const char *bytes, const layout *type)
 {
-    union {
-        uint64_t bits;
-        double value;
-    } wide = {load(bytes, type->n_bytes, type->big_endian)};
-    union {
-        uint32_t bits;
-        float value;
-    } narrow = {(uint32_t)wide.bits};
-    uint64_t sign = type->kind == 'i' ? (uint64_t)1 << (8 * type->n_bytes - 1) : 0;
-    if (type->kind != 'f') return sign ? (double)(int64_t)((wide.bits ^ sign) - sign) : (double)wide.bits;
-    return type->n_bytes == 8 ? wide.value : type->n_bytes == 4 ? narrow.value : from_half(wide.bits);
+    uint64_t bits = number_at(bytes, type->n_bytes, type->big_endian), sign = (uint64_t)1 << (8 * type->n_bytes - 1);
+    if (type->kind == 'f') return type->n_bytes == 2 ? from_half(bits) : float_from_bits(bits, type->n_bytes);
+    return type->kind == 'i' ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
 }
 
 /* Where a key's value starts in the header, a Python dictionary; "" if it has no such key. */
@@ -106,7 +92,7 @@ motet_status npy_parse(const char *bytes, size_t n_bytes, npy_matrix *matrix, mo
     int version = (uint8_t)bytes[MAGIC_BYTES];
     if (version < 1 || version > 3) return REFUSE(err, "it is in version %d of the .npy format, not 1 to 3", version);
     size_t length_bytes = version == 1 ? 2 : 4, start = MAGIC_BYTES + 2 + length_bytes;
-    size_t length = load(bytes + MAGIC_BYTES + 2, length_bytes, false);
+    size_t length = little_at(bytes + MAGIC_BYTES + 2, length_bytes);
     if (length > n_bytes - start) return REFUSE(err, "its header is cut short; was it copied whole?");
 
     char *header = allocated(strndup(bytes + start, length));

@@ -88,14 +88,19 @@ motet_status output_check(const char *path, motet_error *err)
     return MOTET_OK;
 }
 
-motet_status output_write(output_file *file, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err)
+bool write_all_at(int descriptor, uint64_t offset, const void *bytes, size_t n_bytes)
 {
     for (size_t done = 0; done < n_bytes;) {
-        ssize_t n = pwrite(file->descriptor, (const char *)bytes + done, n_bytes - done, (off_t)(offset + done));
-        if (n < 0 && errno != EINTR) return cannot_write(file->path, err);
+        ssize_t n = pwrite(descriptor, (const char *)bytes + done, n_bytes - done, (off_t)(offset + done));
+        if (n < 0 && errno != EINTR) return false;
         if (n > 0) done += (size_t)n;
     }
-    return MOTET_OK;
+    return true;
+}
+
+motet_status output_write(output_file *file, uint64_t offset, const void *bytes, size_t n_bytes, motet_error *err)
+{
+    return write_all_at(file->descriptor, offset, bytes, n_bytes) ? MOTET_OK : cannot_write(file->path, err);
 }
 
 motet_status output_sync(output_file *file, motet_error *err)

@@ -28,3 +28,5 @@ void output_close(output_file *file);
 
 /* Unbuffered. Returns MOTET_DONE if the reader has closed the pipe. */
 motet_status output_print(const void *bytes, size_t n_bytes, motet_error *err);
+/* For a file that is not an output_file. If it cannot, errno says why. */
+bool write_all_at(int descriptor, uint64_t offset, const void *bytes, size_t n_bytes);

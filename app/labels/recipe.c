@@ -3,7 +3,6 @@
 #include "io/files.h"
 #include "util/params.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,14 +25,14 @@ static uint64_t stamp_of_file(const char *path)
 static json_t *stamp_of_model(const char *model)
 {
     uint64_t stamp = stamp_of_file(model);
-    DIR *folder = opendir(model);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        char *path = path_join(model, entry->d_name);
+    char **names = folder_names(model);
+    for (char **name = names; *name; name++) {
+        char *path = path_join(model, *name);
         if (ends_with(path, ".safetensors") || ends_with(path, ".gguf") || ends_with(path, ".json"))
             stamp += stamp_of_file(path);
         free(path);
     }
-    if (folder) closedir(folder);
+    folder_names_free(names);
     return stamp ? json_sprintf("%016" PRIx64, stamp) : json_null();
 }
 

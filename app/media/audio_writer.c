@@ -192,10 +192,10 @@ void audio_writer_drain(audio_writer *writer, buffer *out)
     buffer_cut(&writer->memory, 0);
 }
 
-static motet_status write_header(audio_writer *writer, container_header header, motet_error *err)
+static motet_status write_header(audio_writer *writer, buffer header, motet_error *err)
 {
     motet_status status = writer->has_header ? append(writer, header.bytes, header.n_bytes, err) : MOTET_OK;
-    free(header.bytes);
+    buffer_free(&header);
     return status;
 }
 

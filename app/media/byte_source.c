@@ -1,5 +1,7 @@
 #include "media/byte_source.h"
 
+#include "io/output.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -108,16 +110,11 @@ motet_status temporary_open(int *descriptor, motet_error *err)
 motet_status temporary_holding(const void *bytes, size_t n_bytes, int *descriptor, motet_error *err)
 {
     TRY(temporary_open(descriptor, err));
-    for (size_t done = 0; done < n_bytes;) {
-        ssize_t n = pwrite(*descriptor, (const char *)bytes + done, n_bytes - done, (off_t)done);
-        if (n > 0) done += (size_t)n;
-        if (n >= 0 || errno == EINTR) continue;
-        no_temporary(err);
-        close(*descriptor);
-        *descriptor = -1;
-        return MOTET_IO;
-    }
-    return MOTET_OK;
+    if (write_all_at(*descriptor, 0, bytes, n_bytes)) return MOTET_OK;
+    motet_status status = no_temporary(err);
+    close(*descriptor);
+    *descriptor = -1;
+    return status;
 }
 
 motet_status source_make_file(byte_source *source, motet_error *err)

@@ -2,34 +2,26 @@
 
 #include <errno.h>
 #include <ogg/ogg.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static void put(container_header *header, const void *bytes, size_t n_bytes)
+static void put_little(buffer *header, size_t value, size_t n_bytes)
 {
-    header->bytes = allocated(realloc(header->bytes, header->n_bytes + n_bytes));
-    memcpy(header->bytes + header->n_bytes, bytes, n_bytes);
-    header->n_bytes += n_bytes;
+    buffer_add(header, (uint8_t[]){value, value >> 8, value >> 16, value >> 24}, n_bytes);
 }
 
-static void put_little(container_header *header, size_t value, size_t n_bytes)
+static void put_chunk_start(buffer *header, const char *name, size_t n_bytes)
 {
-    put(header, (uint8_t[]){value, value >> 8, value >> 16, value >> 24}, n_bytes);
-}
-
-static void put_chunk_start(container_header *header, const char *name, size_t n_bytes)
-{
-    put(header, name, 4);
+    buffer_add(header, name, 4);
     put_little(header, n_bytes, 4);
 }
 
-container_header wav_stream_header(int n_channels, int rate_hz, const char *comment)
+buffer wav_stream_header(int n_channels, int rate_hz, const char *comment)
 {
     enum { PCM = 1, SAMPLE_BYTES = 2 };
-    container_header header = {0};
+    buffer header = {0};
     put_chunk_start(&header, "RIFF", UINT32_MAX);
-    put(&header, "WAVE", 4);
+    buffer_add(&header, "WAVE", 4);
     put_chunk_start(&header, "fmt ", 16);
     put_little(&header, PCM, 2);
     put_little(&header, n_channels, 2);
@@ -40,32 +32,32 @@ container_header wav_stream_header(int n_channels, int rate_hz, const char *comm
 
     size_t length = strlen(comment), n_nuls = 2 - length % 2; /* Chunks are of even length. */
     put_chunk_start(&header, "LIST", 12 + length + n_nuls);
-    put(&header, "INFO", 4);
+    buffer_add(&header, "INFO", 4);
     put_chunk_start(&header, "ICMT", length + n_nuls);
-    put(&header, comment, length);
+    buffer_add(&header, comment, length);
     put_little(&header, 0, n_nuls);
     put_chunk_start(&header, "data", UINT32_MAX);
     return header;
 }
 
 /* Seven bits a byte, so that no size looks like the start of a frame. */
-static void put_id3_size(container_header *header, size_t size)
+static void put_id3_size(buffer *header, size_t size)
 {
-    put(header, (uint8_t[]){size >> 21 & 127, size >> 14 & 127, size >> 7 & 127, size & 127}, 4);
+    buffer_add(header, (uint8_t[]){size >> 21 & 127, size >> 14 & 127, size >> 7 & 127, size & 127}, 4);
 }
 
-container_header id3_header(const char *comment)
+buffer id3_header(const char *comment)
 {
     static const char preamble[] = "\3eng"; /* UTF-8, the language, and the NUL of an empty description. */
     size_t frame_bytes = sizeof preamble + strlen(comment);
-    container_header header = {0};
-    put(&header, "ID3\4\0\0", 6);
+    buffer header = {0};
+    buffer_add(&header, "ID3\4\0\0", 6);
     put_id3_size(&header, 10 + frame_bytes);
-    put(&header, "COMM", 4);
+    buffer_add(&header, "COMM", 4);
     put_id3_size(&header, frame_bytes);
     put_little(&header, 0, 2);
-    put(&header, preamble, sizeof preamble);
-    put(&header, comment, strlen(comment));
+    buffer_add(&header, preamble, sizeof preamble);
+    buffer_add(&header, comment, strlen(comment));
     return header;
 }
 

@@ -1,5 +1,6 @@
 /* WAV and raw samples. libsndfile would believe a placeholder length, and wait on a pipe until its buffer is full. */
 #include "media/decoders.h"
+#include "util/bytes.h"
 
 #include <assert.h>
 #include <string.h>
@@ -13,13 +14,6 @@ typedef struct {
     int64_t rate_hz;
     size_t sample_bytes;
 } sample_layout;
-
-static uint64_t little(const uint8_t *bytes, size_t n_bytes)
-{
-    uint64_t value = 0;
-    while (n_bytes--) value = value << 8 | bytes[n_bytes];
-    return value;
-}
 
 /* ---- Samples ---- */
 
@@ -35,19 +29,10 @@ static float from_g711(int encoding, uint8_t byte)
 static float sample_at(const sample_layout *layout, const uint8_t *bytes)
 {
     size_t n_bytes = layout->sample_bytes;
-    uint64_t bits = little(bytes, n_bytes);
+    uint64_t bits = little_at(bytes, n_bytes);
     if (layout->encoding == PCM && n_bytes == 1) return (float)(*bytes - 128) / 128;
     if (layout->encoding == PCM) return (float)(int64_t)(bits << (64 - 8 * n_bytes)) * 0x1p-63f;
-    if (layout->encoding != FLOAT) return from_g711(layout->encoding, *bytes);
-    union {
-        uint32_t bits;
-        float value;
-    } narrow = {(uint32_t)bits};
-    union {
-        uint64_t bits;
-        double value;
-    } wide = {bits};
-    return n_bytes == sizeof(float) ? narrow.value : (float)wide.value;
+    return layout->encoding == FLOAT ? (float)float_from_bits(bits, n_bytes) : from_g711(layout->encoding, *bytes);
 }
 
 static bool is_plain(const sample_layout *layout)
@@ -111,7 +96,7 @@ static bool peek_chunk(byte_source *source, chunk *next)
     const uint8_t *bytes;
     if (source_position(source) % 2 && source_peek(source, 1, &bytes) && !*bytes) source_skip(source, 1);
     if (source_peek(source, CHUNK_HEAD, &bytes) < CHUNK_HEAD) return false;
-    *next = (chunk){.n_bytes = little(bytes + 4, 4)};
+    *next = (chunk){.n_bytes = little_at(bytes + 4, 4)};
     memcpy(next->name, bytes, 4);
     return true;
 }
@@ -128,7 +113,7 @@ static bool only_tags_follow(byte_source *source)
 {
     for (chunk next; peek_chunk(source, &next);) {
         if (!strncmp(next.name, "ID3", 3) || !strncmp(next.name, "TAG", 3)) break;
-        bool is_padding = !little((const uint8_t *)next.name, 4) && !next.n_bytes;
+        bool is_padding = !little_at(next.name, 4) && !next.n_bytes;
         if ((!has_name(&next) && !is_padding) || same_text(next.name, "RIFF")) return false;
         if (!source_skip(source, CHUNK_HEAD + next.n_bytes)) return false;
     }
@@ -137,11 +122,11 @@ static bool only_tags_follow(byte_source *source)
 
 static sample_layout read_layout(const uint8_t *bytes, size_t n_bytes)
 {
-    sample_layout layout = {(int)little(bytes, 2), (int)little(bytes + 2, 2), (int64_t)little(bytes + 4, 4),
-                            (little(bytes + 14, 2) + 7) / 8};
-    if (layout.encoding == EXTENSIBLE && n_bytes >= 26) layout.encoding = (int)little(bytes + 24, 2);
+    sample_layout layout = {(int)little_at(bytes, 2), (int)little_at(bytes + 2, 2), (int64_t)little_at(bytes + 4, 4),
+                            (little_at(bytes + 14, 2) + 7) / 8};
+    if (layout.encoding == EXTENSIBLE && n_bytes >= 26) layout.encoding = (int)little_at(bytes + 24, 2);
     /* Samples with room to spare may lie at either end of it, which libsndfile knows how to guess. */
-    if (little(bytes + 12, 2) > layout.sample_bytes * (size_t)layout.n_channels) layout.sample_bytes = 0;
+    if (little_at(bytes + 12, 2) > layout.sample_bytes * (size_t)layout.n_channels) layout.sample_bytes = 0;
     return layout;
 }
 
@@ -174,7 +159,7 @@ motet_status decode_wav(byte_source *source, audio_sink *sink, motet_error *err)
         size_t n_wanted = next.n_bytes < LONG_FORMAT_BYTES ? (size_t)next.n_bytes : LONG_FORMAT_BYTES;
         if (source_peek(source, n_wanted, &body) < n_wanted || n_wanted < FORMAT_BYTES) continue;
         if (same_text(next.name, "fmt ")) layout = read_layout(body, n_wanted);
-        if (same_text(next.name, "ds64")) rf64_bytes = little(body + 8, 8);
+        if (same_text(next.name, "ds64")) rf64_bytes = little_at(body + 8, 8);
     }
     if (!is_plain(&layout)) return decode_sndfile(source, sink, err);
 

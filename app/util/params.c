@@ -24,6 +24,11 @@ double param_number(const motet_params *params, const char *name)
     return text ? strtod(text, NULL) : 0;
 }
 
+bool param_is_on(const motet_params *params, const char *flag)
+{
+    return same_text(motet_params_get(params, flag), "true");
+}
+
 json_t *number_to_json(double value, int n_digits)
 {
     char text[32];

@@ -8,6 +8,7 @@ const motet_param_info *param_find(const char *table, const char *name);
 bool param_is_array(const motet_param_info *info);
 /* 0 if it has no value. */
 double param_number(const motet_params *params, const char *name);
+bool param_is_on(const motet_params *params, const char *flag);
 /* Null if it has no value, as arrays never do. Yours. */
 json_t *param_to_json(const motet_params *params, const motet_param_info *info);
 /* Null sets nothing, and is refused for a parameter that always has a value. Arrays are of floats. */

@@ -217,9 +217,9 @@ static motet_status pass_on_decoded(exchange *x, void *user)
     watch *w = user;
     int16_t samples[READ_BYTES / sizeof(int16_t)];
     if (!w->n_read++) {
-        container_header header = wav_stream_header(w->shape.channels, w->shape.samplerate, "");
+        buffer header = wav_stream_header(w->shape.channels, w->shape.samplerate, "");
         buffer_add(&x->out, header.bytes, header.n_bytes);
-        free(header.bytes);
+        buffer_free(&header);
     }
     sf_count_t count =
         w->shape.channels * sf_readf_short(w->decoder, samples, (sf_count_t)COUNT(samples) / w->shape.channels);
