@@ -17,6 +17,7 @@ typedef struct {
     studio *songs;
     metrics *counts;
     struct MHD_Daemon *daemon;
+    struct deadlines *arrivals;
 
     atomic_bool is_stopping; /* No new work is taken. */
     int last_bell;           /* Rung, and left so, when the requests under way have had their time. */

@@ -1,6 +1,7 @@
 #include "serve/http/daemon.h"
 
 #include "serve/http/body.h"
+#include "serve/http/deadlines.h"
 #include "serve/http/guard.h"
 #include "serve/log.h"
 #include "serve/routes/routes.h"
@@ -14,6 +15,29 @@
 
 enum { SPARE_CONNECTIONS = 256, MAX_REFUSED_BYTES = 64 << 20, LEAST_BYTES_A_SECOND = 1024 };
 #define LINGER_S 3.0
+
+/* ---- Connections ---- */
+
+static void on_connection(void *user, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode what)
+{
+    const server *s = user;
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (what == MHD_CONNECTION_NOTIFY_CLOSED) deadline_remove(*context);
+    else *context = deadline_add(s->arrivals, socket, clock_seconds() + s->settings->idle_s);
+}
+
+/* The time by which the client must have sent what is awaited: a request's headers, or more of its body. */
+static void expect_by(struct MHD_Connection *connection, double due_at)
+{
+    deadline_move(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context, due_at);
+}
+
+static void expect_more_body(const exchange *x)
+{
+    double n_received = (double)(x->body.n_bytes + x->n_refused_bytes);
+    expect_by(x->connection, x->began_at + x->server->settings->idle_s + n_received / LEAST_BYTES_A_SECOND);
+}
 
 /* ---- At the headers ---- */
 
@@ -100,9 +124,8 @@ static bool receive(exchange *x, const char *bytes, size_t n_bytes)
     if (!x->problem.kind && (double)(x->body.n_bytes + n_bytes) > limits->max_body_bytes) too_large(x);
     if (!x->problem.kind && exchange_hold(x, n_bytes) == MOTET_OK) buffer_add(&x->body, bytes, n_bytes);
     else x->n_refused_bytes += n_bytes;
-    double n_received = (double)(x->body.n_bytes + x->n_refused_bytes);
-    bool trickles = clock_seconds() - x->began_at > limits->idle_s + n_received / LEAST_BYTES_A_SECOND;
-    return x->n_refused_bytes <= MAX_REFUSED_BYTES && !trickles;
+    expect_more_body(x);
+    return x->n_refused_bytes <= MAX_REFUSED_BYTES;
 }
 
 static enum MHD_Result on_request(void *user, struct MHD_Connection *connection, const char *path, const char *method,
@@ -113,12 +136,14 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
     motet_status status;
     if (!x) {
         *context = x = exchange_new(user, connection, method, path);
+        expect_more_body(x);
         if ((status = admit(x)) == MOTET_OK) return MHD_YES;
     } else if (*n_bytes) {
         bool goes_on = receive(x, bytes, *n_bytes);
         *n_bytes = 0;
         return goes_on ? MHD_YES : MHD_NO;
     } else {
+        expect_by(connection, INFINITY);
         x->has_body = false;
         status = x->problem.kind ? MOTET_BAD_INPUT : body_parse(x);
         if (status == MOTET_OK) status = x->route->answer(x);
@@ -143,7 +168,6 @@ static void linger(int socket, int last_bell)
 static void on_completed(void *user, struct MHD_Connection *connection, void **context,
                          enum MHD_RequestTerminationCode how)
 {
-    (void)connection;
     server *s = user;
     exchange *x = *context;
     if (!x) return;
@@ -160,20 +184,24 @@ static void on_completed(void *user, struct MHD_Connection *connection, void **c
     int socket = is_whole && x->has_body ? exchange_socket(x) : -1;
     exchange_free(x);
     *context = NULL;
+    expect_by(connection, clock_seconds() + s->settings->idle_s);
     if (socket >= 0) linger(socket, s->last_bell);
 }
 
 motet_status daemon_start(server *s, int listener, motet_error *err)
 {
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_ALLOW_UPGRADE;
-    s->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, s, MHD_OPTION_LISTEN_SOCKET, listener,
-                                 MHD_OPTION_CONNECTION_LIMIT, (unsigned)s->settings->max_queue + SPARE_CONNECTIONS,
-                                 MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)s->settings->idle_s,
-                                 MHD_OPTION_NOTIFY_COMPLETED, on_completed, s, MHD_OPTION_END);
+    s->arrivals = deadlines_start(s->last_bell);
+    s->daemon =
+        MHD_start_daemon(flags, 0, NULL, NULL, on_request, s, MHD_OPTION_LISTEN_SOCKET, listener,
+                         MHD_OPTION_CONNECTION_LIMIT, (unsigned)s->settings->max_queue + SPARE_CONNECTIONS,
+                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)s->settings->idle_s, MHD_OPTION_NOTIFY_CONNECTION,
+                         on_connection, s, MHD_OPTION_NOTIFY_COMPLETED, on_completed, s, MHD_OPTION_END);
     return s->daemon ? MOTET_OK : FAIL(err, MOTET_FAILED, "libmicrohttpd %s could not start", MHD_get_version());
 }
 
 void daemon_stop(server *s)
 {
     if (s->daemon) MHD_stop_daemon(s->daemon);
+    deadlines_free(s->arrivals);
 }

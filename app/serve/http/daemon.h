@@ -6,5 +6,5 @@
 
 /* Takes the socket. */
 motet_status daemon_start(server *s, int listener, motet_error *err);
-/* Waits for the connections' threads. */
+/* Waits for the connections' threads. Ring the last bell first. */
 void daemon_stop(server *s);
