@@ -3,13 +3,13 @@
 #include "cli/console.h"
 #include "cli/speaking.h"
 #include "io/input.h"
+#include "util/normalise.h"
 #include "util/params.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <utf8proc.h>
 
 typedef struct {
     speaking voice;
@@ -34,7 +34,7 @@ static motet_status list_voices(session *run, motet_error *err)
 static char *as_it_looks(char *text)
 {
     drop_colours(text);
-    char *plain = allocated(utf8proc_NFC((const utf8proc_uint8_t *)text)), *kept = plain;
+    char *plain = normalised(text, 0, NULL), *kept = plain;
     free(text);
     for (const char *at = plain; *at; at++) {
         if (strncmp(at, "\xc2\xa0", 2) == 0) {

@@ -19,11 +19,17 @@ sample_ring *ring_new(size_t capacity)
     return ring;
 }
 
+/* A division for each sample would cost more than decoding it. */
+static size_t after(const sample_ring *ring, size_t at)
+{
+    return at + 1 < ring->capacity ? at + 1 : 0;
+}
+
 size_t ring_put(sample_ring *ring, const float *samples, size_t n_samples)
 {
     uint64_t end = ring->n_put;
     size_t room = ring->capacity - (size_t)(end - ring->n_taken), n = n_samples < room ? n_samples : room;
-    for (size_t i = 0; i < n; i++) ring->samples[(end + i) % ring->capacity] = samples[i];
+    for (size_t i = 0, at = end % ring->capacity; i < n; i++, at = after(ring, at)) ring->samples[at] = samples[i];
     ring->n_put = end + n;
     return n;
 }
@@ -38,7 +44,7 @@ size_t ring_take(sample_ring *ring, float *samples, size_t capacity)
 {
     uint64_t start = oldest(ring);
     size_t count = (size_t)(ring->n_put - start), n = capacity < count ? capacity : count;
-    for (size_t i = 0; i < n; i++) samples[i] = ring->samples[(start + i) % ring->capacity];
+    for (size_t i = 0, at = start % ring->capacity; i < n; i++, at = after(ring, at)) samples[i] = ring->samples[at];
     ring->n_taken = start + n;
     return n;
 }

@@ -1,6 +1,7 @@
 #include "speech/score.h"
 
 #include "io/input.h"
+#include "util/normalise.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,15 +23,10 @@ static int32_t respell(int32_t code, void *user)
 /* Yours. */
 static int32_t *folded(const char *text, size_t *n_codes)
 {
-    uint8_t *bytes;
-    ssize_t n_bytes = utf8proc_map_custom((const uint8_t *)text, (ssize_t)strlen(text), &bytes,
-                                          UTF8PROC_STABLE | UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |
-                                              UTF8PROC_IGNORE | UTF8PROC_NLF2LF,
-                                          respell, NULL);
-    if (n_bytes == UTF8PROC_ERROR_NOMEM) allocated(NULL);
-    int32_t *codes = zeroed(n_bytes > 0 ? (size_t)n_bytes : 1, sizeof *codes);
+    char *bytes = normalised(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE | UTF8PROC_NLF2LF, respell);
+    int32_t *codes = zeroed(strlen(bytes), sizeof *codes);
     *n_codes = 0;
-    for (ssize_t at = 0; at < n_bytes;) at += utf8proc_iterate(bytes + at, n_bytes - at, &codes[(*n_codes)++]);
+    for (const char *at = bytes; *at;) at += utf8proc_iterate((const uint8_t *)at, -1, &codes[(*n_codes)++]);
     free(bytes);
     return codes;
 }

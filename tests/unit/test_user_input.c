@@ -2,6 +2,8 @@
 
 #include "io/input.h"
 #include "io/npy.h"
+#include "util/buffer.h"
+#include "util/normalise.h"
 
 #include <iconv.h>
 #include <stdio.h>
@@ -127,6 +129,28 @@ static void controls_are_dropped_and_text_is_kept(void **state)
     assert_string_equal(text, "a[2J é\t合\n");
 }
 
+static void normalising_in_pieces_equals_normalising_whole(void **state)
+{
+    (void)state;
+    /* Accents in and out of order, Hangul's parts, kana's voicing in both widths, and a line's end in two bytes. */
+    static const char *const parts[] = {"a",  " ", "\u0301", "\u0323", "\u1100", "\u1161", "\u11a8",
+                                        "か", "ｶ", "\u3099", "\uff9e", "\r",     "\n",     "\u0f73"};
+    const utf8proc_option_t more = UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_NLF2LF;
+    uint64_t seed = 1;
+    buffer text = {0};
+    for (int i = 0; i < 20000; i++) buffer_print(&text, "%s", parts[test_between(&seed, 0, COUNT(parts) - 1)]);
+    for (int i = 0; i < 2; i++) {
+        uint8_t *want;
+        char *got = normalised(text.bytes, i * more, NULL);
+        utf8proc_map((uint8_t *)text.bytes, (ssize_t)text.n_bytes, &want,
+                     UTF8PROC_STABLE | UTF8PROC_COMPOSE | i * more);
+        assert_string_equal(got, (char *)want);
+        free(got);
+        free(want);
+    }
+    buffer_free(&text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +160,7 @@ int main(void)
         cmocka_unit_test(a_damaged_npy_file_is_refused_or_read_within_its_bytes),
         cmocka_unit_test(a_quoted_word_survives_the_terminal_and_the_shell),
         cmocka_unit_test(controls_are_dropped_and_text_is_kept),
+        cmocka_unit_test(normalising_in_pieces_equals_normalising_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
