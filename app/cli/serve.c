@@ -54,7 +54,7 @@ static motet_status read_numbers(const session *run, serve_settings *s, motet_er
         const char *text = session_flag(run, numbers[i].name);
         double value = *numbers[i].value = text ? read_number(text, numbers[i].kind) : numbers[i].usual;
         if (text && !(value >= numbers[i].least && value <= numbers[i].most))
-            return REFUSE(err, "--%s takes %s from %g to %g, not \"%s\"", numbers[i].name,
+            return REFUSE(err, "--%s takes %s from %.16g to %.16g, not \"%s\"", numbers[i].name,
                           numbers[i].kind == SIZE    ? "a size, such as 500M or 8G,"
                           : numbers[i].kind == WHOLE ? "a whole number"
                                                      : "a number",
@@ -152,22 +152,24 @@ static motet_status serve(session *run, motet_error *err)
 
 static const cli_flag flags[] = {
     {"host", "ADDRESS", "where to listen; any but loopback needs a key [default 127.0.0.1]"},
-    {"port", "N", "0 takes a free one [default 8080]"},
+    {"port", "N", "0 takes a free one [0 to 65535; default 8080]"},
     {"api-key", "KEY", "what clients must send; MOTET_API_KEY keeps it out of the list of processes"},
     {"allow-host", "NAME[:PORT]", "another name that the server is reached by, such as a proxy's; repeatable"},
     {"state", "FOLDER", "where songs and conversations are kept [default ~/.local/state/motet/server-1]"},
-    {"memory-limit", "SIZE", "for the weights of the models in memory [default three quarters of the device's]"},
-    {"jobs", "N", "requests of one kind that share a model's passes [default 8]"},
-    {"songs", "N", "songs that are made at once [default 2]"},
-    {"max-queue", "N", "requests under way, and songs unfinished, before 429 [default 64]"},
-    {"max-body", "SIZE", "of a request, before 413 [default 100M]"},
-    {"max-audio-seconds", "X", "in a request or a turn, before 413 [default 7200]"},
-    {"max-pixels", "SIZE", "in an image, before 413 [default 64M]"},
-    {"idle-seconds", "N", "that a client may neither send nor read, before it is dropped [default 300]"},
-    {"wait-seconds", "X", "that a request may wait to begin, before 503 [default 600]"},
-    {"keep-days", "X", "how long finished songs and conversations are kept [default 30]"},
-    {"keep-size", "SIZE", "how much of them is kept; the oldest go first [default 10G]"},
-    {"realtime-rate", "HZ", "of /v1/realtime's input, unless the client says; llama.cpp's send 16000 [default 24000]"},
+    {"memory-limit", "SIZE",
+     "for the weights of the models in memory [1 to 1000T; default three quarters of the device's]"},
+    {"jobs", "N", "requests of one kind that share a model's passes [1 to 256; default 8]"},
+    {"songs", "N", "songs that are made at once [1 to 16; default 2]"},
+    {"max-queue", "N", "requests under way, and songs unfinished, before 429 [1 to 4096; default 64]"},
+    {"max-body", "SIZE", "of a request, before 413 [1 to 2G; default 100M]"},
+    {"max-audio-seconds", "X", "in a request or a turn, before 413 [0.01 to 7200; default 7200]"},
+    {"max-pixels", "SIZE", "in an image, before 413 [1 to 128Mi; default 64M]"},
+    {"idle-seconds", "N", "that a client may be idle, or take over its headers [1 to 86400; default 300]"},
+    {"wait-seconds", "X", "that a request may wait to begin, before 503 [0.01 to 86400; default 600]"},
+    {"keep-days", "X", "how long finished songs and conversations are kept [1e-06 to 100000; default 30]"},
+    {"keep-size", "SIZE", "how much of them is kept; the oldest go first [1 to 1000T; default 10G]"},
+    {"realtime-rate", "HZ",
+     "of /v1/realtime's input, unless the client says; llama.cpp's send 16000 [8000 to 192000; default 24000]"},
     {0},
 };
 

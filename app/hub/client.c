@@ -189,6 +189,8 @@ static motet_status explain(const hub_client *client, CURLcode result, long code
     if (result == CURLE_OPERATION_TIMEDOUT)
         return FAIL(err, MOTET_IO, "the hub sent nothing for %g s; check the network and run this again",
                     client->settings.stall_seconds);
+    if (result == CURLE_TOO_MANY_REDIRECTS)
+        return FAIL(err, MOTET_IO, "the hub redirected over %d times; check HF_ENDPOINT and any proxy", MAX_REDIRECTS);
     if (result != CURLE_HTTP_RETURNED_ERROR)
         return FAIL(err, MOTET_IO, "the connection to the hub failed (%s); check the network and run this again",
                     curl_easy_strerror(result));
@@ -227,7 +229,8 @@ static motet_status gather(void *user, int64_t offset, const char *bytes, size_t
 {
     char **text = user;
     if (offset + n_bytes > MAX_JSON_BYTES)
-        return FAIL(err, MOTET_IO, "the hub's answer is over %d MB", MAX_JSON_BYTES >> 20);
+        return FAIL(err, MOTET_IO, "the hub's answer is over the limit of %d MB; check HF_ENDPOINT",
+                    MAX_JSON_BYTES >> 20);
     *text = allocated(realloc(*text, offset + n_bytes));
     memcpy(*text + offset, bytes, n_bytes);
     return MOTET_OK;

@@ -159,7 +159,8 @@ static motet_status choose_files(hub_client *client, hub_repo *repo, const json_
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         if (!hub_repo_wants(repo, entry_name(entry))) continue;
-        if (repo->n_files == MAX_FILES) return FAIL(err, MOTET_BAD_MODEL, "it has over %d files of weights", MAX_FILES);
+        if (repo->n_files == MAX_FILES)
+            return FAIL(err, MOTET_BAD_MODEL, "it has over %d files of weights; is it the right model?", MAX_FILES);
         hub_file *file = &repo->files[repo->n_files++];
         file->name = allocated(strdup(entry_name(entry)));
         TRY(describe(client, repo, entry, file, err));

@@ -8,7 +8,10 @@ enum { MAX_SCANS = 100 };
 
 static void on_progress(j_common_ptr codec)
 {
-    if (((j_decompress_ptr)codec)->input_scan_number > MAX_SCANS) jpeg_trap_spring(codec, "it has too many scans");
+    char why[64];
+    if (((j_decompress_ptr)codec)->input_scan_number <= MAX_SCANS) return;
+    snprintf(why, sizeof why, "it is over the limit of %d scans", MAX_SCANS);
+    jpeg_trap_spring(codec, why);
 }
 
 static int orientation_of(j_decompress_ptr jpeg)

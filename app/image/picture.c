@@ -161,10 +161,11 @@ motet_status picture_decode(const uint8_t *bytes, size_t n_bytes, int64_t max_pi
 /* Gives up early on what is not a picture, which may be a film or an endless pipe. *bytes is yours either way. */
 static motet_status read_file(int descriptor, uint8_t **bytes, size_t *n_bytes, motet_error *err)
 {
+    bool is_too_large = input_is_over(descriptor, MAX_FILE_BYTES - 1);
     for (size_t room = 0;;) {
         if (*n_bytes == room) {
             if (room) TRY(check_format(*bytes, *n_bytes, err));
-            if (room >= MAX_FILE_BYTES)
+            if (room >= MAX_FILE_BYTES || (room && is_too_large))
                 return REFUSE(err, "this %s file is over the limit of %d MB; scale it down",
                               format_of(*bytes, *n_bytes)->name, MAX_FILE_BYTES >> 20);
             room = room ? 2 * room : 1 << 16;

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utf8proc.h>
 
@@ -20,22 +21,27 @@ static motet_status cannot_read(const char *path, motet_error *err)
     return REFUSE(err, "cannot read %s: %s; check the path", input_name(path), strerror(errno));
 }
 
+bool input_is_over(int descriptor, size_t max_bytes)
+{
+    struct stat about;
+    return fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode) &&
+           about.st_size - lseek(descriptor, 0, SEEK_CUR) > (off_t)max_bytes;
+}
+
 static motet_status read_to_end(int descriptor, const char *path, size_t max_bytes, char **bytes, size_t *n_bytes,
                                 motet_error *err)
 {
     enum { BLOCK = 1 << 16 };
-    for (;;) {
+    for (bool is_over = input_is_over(descriptor, max_bytes); !is_over; is_over = *n_bytes > max_bytes) {
         *bytes = allocated(realloc(*bytes, *n_bytes + BLOCK + 1));
         (*bytes)[*n_bytes] = '\0';
-        if (*n_bytes > max_bytes)
-            return REFUSE(err, "%s is over the limit of %zu MB; is it the right file?", input_name(path),
-                          max_bytes >> 20);
         if (interrupted()) return CANCELLED(err);
         ssize_t n = read(descriptor, *bytes + *n_bytes, BLOCK);
         if (n == 0) return MOTET_OK;
         if (n > 0) *n_bytes += (size_t)n;
         else if (errno != EINTR) return cannot_read(path, err);
     }
+    return REFUSE(err, "%s is over the limit of %zu MB; is it the right file?", input_name(path), max_bytes >> 20);
 }
 
 motet_status input_open(const char *path, int *descriptor, motet_error *err)

@@ -9,6 +9,8 @@ enum { INPUT_MAX_BYTES = 16 << 20 };
 const char *input_name(const char *path);
 /* The descriptor is yours to close. */
 motet_status input_open(const char *path, int *descriptor, motet_error *err);
+/* Whether more than this is left of a file, which then need not be read to be refused. False for a pipe. */
+bool input_is_over(int descriptor, size_t max_bytes);
 /* All of a file or a pipe, with a NUL after it. *bytes is yours. */
 motet_status input_read(const char *path, char **bytes, size_t *n_bytes, motet_error *err);
 /* For the few inputs that may be larger than INPUT_MAX_BYTES. */

@@ -47,9 +47,12 @@ static motet_status read_header(const motet_file *file, json_t **header, uint64_
     if (file->n_bytes >= sizeof length) MOTET_TRY(motet_file_read(file, 0, &length, sizeof length, err));
     if (memcmp(&length, "version ", sizeof length) == 0)
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s is a Git LFS pointer, not weights; run `git lfs pull`", file->path);
-    if (length > HEADER_LIMIT || length > file->n_bytes - sizeof length)
+    if (file->n_bytes < sizeof length || length > file->n_bytes - sizeof length)
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s is truncated in its header, or is not safetensors; get it again",
                           file->path);
+    if (length > HEADER_LIMIT)
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s has a header over the limit of %d MB; is it the right file?",
+                          file->path, (int)(HEADER_LIMIT / 1000000));
     char *text = motet_alloc(length, 1);
     if (!text) return MOTET_OUT_OF_MEMORY(err);
     motet_status status = motet_file_read(file, sizeof length, text, length, err);

@@ -2,8 +2,11 @@
 
 import json
 import os
+import resource
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,8 @@ from sound_card import no_sound_card, sound_card  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 THREADS = int(os.environ.get("MOTET_TEST_THREADS", 1))
+# What a refusal may use. These guard against runaways and time nothing. Threads' stacks count as memory.
+REFUSAL_BYTES, CAPPED_CPU_S = 1 << 30, 60
 
 
 @dataclass
@@ -48,13 +53,25 @@ class Motet:
         merged = {**os.environ, "MOTET_CACHE": self.cache, "MOTET_DATA": f"{self.cache}-data", **(changes or {})}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
-    def start(self, *args, threads=THREADS, env=None, **popen):
-        """A running process, by default with pipes for its output and no input."""
+    @cached_property
+    def is_sanitized(self):
+        program = self.binary.read_bytes()
+        return b"__asan_init" in program or b"__tsan_init" in program
+
+    def start(self, *args, threads=THREADS, env=None, cap=None, **popen):
+        """A running process, by default with pipes for its output and no input. `cap` limits the bytes that it may
+        allocate, and then its CPU time is limited too; but not for a sanitizer, which reserves terabytes."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(self.command(*args, threads=threads), env=self.environment(env), **streams | popen)
+        process = subprocess.Popen(self.command(*args, threads=threads), env=self.environment(env), **streams | popen)
+        if cap and not self.is_sanitized:
+            with suppress(ProcessLookupError):
+                resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, cap))
+                resource.prlimit(process.pid, resource.RLIMIT_CPU, (CAPPED_CPU_S, CAPPED_CPU_S))
+        return process
 
     def __call__(self, *args, status=0, input=b"", timeout=600, **start):
-        """Runs to the end, and checks the exit status unless `status` is None."""
+        """Runs to the end, and checks the exit status unless `status` is None. A refusal is always capped."""
+        start.setdefault("cap", REFUSAL_BYTES if status == 2 else None)
         with self.start(*args, stdin=subprocess.PIPE, **start) as process:
             try:
                 out, errors = process.communicate(input.encode() if isinstance(input, str) else input, timeout)
@@ -93,7 +110,7 @@ def without_tsan(motet):
 @pytest.fixture(scope="session")
 def plain_build(motet):
     """The folder that the command was built in."""
-    if any(mark in motet.binary.read_bytes() for mark in (b"__asan_init", b"__tsan_init")):
+    if motet.is_sanitized:
         pytest.skip("only a sanitized program can load a sanitized library")
     return motet.binary.parent
 

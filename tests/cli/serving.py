@@ -121,13 +121,13 @@ class Server:
 
 
 @contextmanager
-def serving(motet, *flags, folder=".", key=None, env=None):
+def serving(motet, *flags, folder=".", key=None, env=None, cap=None):
     """It must still be running at the end, and then stop cleanly, unless the test has ended it."""
     state, log = Path(folder, "state").resolve(), Path(folder, "server.log").resolve()
     env = {"MOTET_API_KEY": key, **(env or {})}
     with (
         log.open("wb") as errors,
-        motet.start("serve", "--port", 0, "--state", state, *flags, stderr=errors, env=env) as process,
+        motet.start("serve", "--port", 0, "--state", state, *flags, stderr=errors, env=env, cap=cap) as process,
     ):
         try:
             url = process.stdout.readline().decode().strip().replace("0.0.0.0", "127.0.0.1")

@@ -24,7 +24,7 @@ LIMITS = ["--max-body", "200K", "--max-audio-seconds", 2, "--max-pixels", 48 * 3
 @pytest.fixture(scope="module")
 def server(motet, tmp_path_factory):
     flags = [*models("speech", "masks"), *LIMITS, "--allow-host", "music.example", "--allow-host", "other.example:8443"]
-    with serving(motet, *flags, key="s3cret", folder=tmp_path_factory.mktemp("guards")) as running:
+    with serving(motet, *flags, key="s3cret", folder=tmp_path_factory.mktemp("guards"), cap=1 << 30) as running:
         yield running
 
 

@@ -63,7 +63,7 @@ static motet_status store_field(form *f)
     bool is_file = same_text(member_text(schema, "format"), "binary"), is_list = schema_allows(schema, "array");
     problem_blame(&f->x->problem, f->name);
     if (++f->n_fields > MAX_FORM_FIELDS)
-        return X_FAULT(f->x, FAULT_TOO_LARGE, "the form has over %d fields", MAX_FORM_FIELDS);
+        return X_FAULT(f->x, FAULT_TOO_LARGE, "the form has over %d fields; send fewer", MAX_FORM_FIELDS);
     if (schema && !is_list && json_object_get(f->fields, f->name))
         return X_FAULT(f->x, FAULT_MALFORMED, "%s is given twice", f->name);
     if (schema && !is_file && strlen(buffer_text(&f->value)) < f->value.n_bytes)

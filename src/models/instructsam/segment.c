@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { MAX_PHRASES = 128, BLOCK_MARKERS = 3, NO_PHRASE = -1 };
+enum { MAX_GIVEN_PHRASES = 256, MAX_OWN_PHRASES = 128, BLOCK_MARKERS = 3, NO_PHRASE = -1 };
 
 typedef struct {
     motet_instructsam *model;
@@ -45,8 +45,9 @@ static motet_status split_phrases(const char *lines, motet_names *phrases, motet
 {
     for (size_t n; lines && *lines; lines += n + (lines[n] == '\n')) {
         if (motet_trim(lines, n = strcspn(lines, "\n")).n_bytes == 0) continue;
-        if (phrases->count == MAX_PHRASES)
-            return MOTET_FAIL(err, MOTET_BAD_INPUT, "there are over %d phrases; give fewer at a time", MAX_PHRASES);
+        if (phrases->count == MAX_GIVEN_PHRASES)
+            return MOTET_FAIL(err, MOTET_BAD_INPUT, "there are over %d phrases; give fewer at a time",
+                              MAX_GIVEN_PHRASES);
         if (!MOTET_RESERVE(*phrases, 1) ||
             !(phrases->items[phrases->count++] = motet_copy(lines, n - (lines[n - 1] == '\r'))))
             return MOTET_OUT_OF_MEMORY(err);
@@ -153,7 +154,7 @@ static motet_status reserve(motet_job *job, motet_error *err)
 {
     segmenting *s = job->state;
     motet_stack *backbone = &s->model->lm.backbone;
-    size_t n_rows = rows_known(s) + s->n_allowed + MOTET_MIN(s->n_allowed, MAX_PHRASES) * block_rows(s);
+    size_t n_rows = rows_known(s) + s->n_allowed + MOTET_MIN(s->n_allowed, MAX_OWN_PHRASES) * block_rows(s);
     MOTET_TRY(motet_sight_reserve(s->sight, err));
     motet_status status = motet_detection_new(&s->model->detector, s->sight->maps, &s->detection, err);
     if (status == MOTET_OK)
@@ -266,7 +267,7 @@ static motet_status choose(motet_job *job, segmenting *s, motet_error *err)
     bool closes = id == m->phrase_end, is_end = id == m->turn_end || motet_text_is_end(&m->lm, id);
     size_t n_needed = motet_sequence_length(s->sequence) + (closes ? block_rows(s) : 1) + block_rows(s);
     bool is_full = n_made == s->n_allowed || n_needed > motet_sequence_capacity(s->sequence) ||
-                   s->n_blocks + closes == MAX_PHRASES;
+                   s->n_blocks + closes == MAX_OWN_PHRASES;
     s->reason = is_end ? "end" : is_full ? "limit" : (int64_t)n_made == s->replay.count ? "replay" : NULL;
     if (!spell(job, s, &id, !is_end, &s->pending, s->reason)) return MOTET_OUT_OF_MEMORY(err);
     if (s->whole.count) motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_TEXT, .text = s->whole.items});
