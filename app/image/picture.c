@@ -74,20 +74,15 @@ static motet_status check_format(const uint8_t *bytes, size_t n_bytes, motet_err
     return format->decode ? MOTET_OK : REFUSE(err, "%s files are not supported; %s", format->name, remedy);
 }
 
-bool picture_has_magic(const uint8_t *bytes, size_t n_bytes)
-{
-    const file_format *format = format_of(bytes, n_bytes);
-    return format && !format->is_document;
-}
-
 bool picture_file_has_magic(const char *path)
 {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return false;
-    uint8_t start[PICTURE_MAGIC_BYTES];
+    uint8_t start[64]; /* Enough to tell. */
     ssize_t n = pread(descriptor, start, sizeof start, 0);
     close(descriptor);
-    return n > 0 && picture_has_magic(start, (size_t)n);
+    const file_format *format = n > 0 ? format_of(start, (size_t)n) : NULL;
+    return format && !format->is_document;
 }
 
 /* ---- Pixels ---- */

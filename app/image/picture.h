@@ -3,8 +3,6 @@
 
 #include "util/util.h"
 
-enum { PICTURE_MAGIC_BYTES = 64 };
-
 typedef struct {
     uint8_t *pixels;    /* [height][width][3], 8-bit RGB. */
     int width, height;  /* As it is displayed. */
@@ -21,8 +19,5 @@ motet_status picture_decode(const uint8_t *bytes, size_t n_bytes, int64_t max_pi
 motet_status picture_copy(const picture *image, picture *copy, motet_error *err);
 void picture_free(picture *image);
 
-/* Whether a file that starts with these bytes is a picture, even of a kind such as GIF that picture_read refuses.
- * PICTURE_MAGIC_BYTES are enough to tell. */
-bool picture_has_magic(const uint8_t *bytes, size_t n_bytes);
-/* The same for a plain file. False if it cannot be read. */
+/* Whether a plain file is a picture, even of a kind such as GIF that picture_read refuses. False if unreadable. */
 bool picture_file_has_magic(const char *path);

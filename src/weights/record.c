@@ -172,3 +172,10 @@ motet_status motet_replay_read(const motet_source *replay, motet_trace_kind kind
     return is_float ? motet_stored_read(stored, 0, stored->n_values, choices->values, err)
                     : read_integers(stored, min, max, choices->values, err);
 }
+
+motet_status motet_replay_read_tokens(const motet_source *replay, int vocab, motet_choices *tokens, motet_error *err)
+{
+    MOTET_TRY(motet_replay_read(replay, MOTET_TRACED_TOKENS, 0, vocab - 1, tokens, err));
+    bool is_empty = tokens->values && tokens->count == 0;
+    return is_empty ? MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", replay->path) : MOTET_OK;
+}

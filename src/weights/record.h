@@ -38,3 +38,5 @@ motet_status motet_replay_open(const char *path, motet_source **replay, motet_er
 /* Integers must be from `min` to `max`. The values are yours. */
 motet_status motet_replay_read(const motet_source *replay, motet_trace_kind kind, int32_t min, int32_t max,
                                motet_choices *choices, motet_error *err);
+/* MOTET_TRACED_TOKENS, for a task that cannot replay none. */
+motet_status motet_replay_read_tokens(const motet_source *replay, int vocab, motet_choices *tokens, motet_error *err);

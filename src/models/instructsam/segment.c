@@ -132,9 +132,7 @@ static motet_status start(motet_job *job, motet_error *err)
                           "or lower max-image-tokens",
                           rows_known(s), m->lm.backbone.context);
     s->n_allowed = s->given.count ? 0 : (size_t)motet_param_number(job->params, "max-tokens");
-    MOTET_TRY(motet_replay_read(job->replay, MOTET_TRACED_TOKENS, 0, job->model->text_vocab - 1, &s->replay, err));
-    if (s->replay.values && s->replay.count == 0)
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", job->replay->path);
+    MOTET_TRY(motet_replay_read_tokens(job->replay, job->model->text_vocab, &s->replay, err));
 
     size_t width = m->lm.backbone.width, vocab = job->model->text_vocab, n_slots = m->detector.n_slots;
     size_t n_logits = n_slots * 16 * m->detector.side * m->detector.side;
@@ -283,11 +281,8 @@ static motet_status announce_phrase(motet_job *job, segmenting *s, motet_error *
     bool ok = spell(job, s, s->ids.items + s->phrase_at, s->n_fed - s->phrase_at, &pending, true);
     motet_free(pending.items);
     if (!ok) return MOTET_OUT_OF_MEMORY(err);
-    motet_piece trimmed = motet_trim(s->whole.items, s->whole.count);
-    s->whole.items[trimmed.text + trimmed.n_bytes - s->whole.items] = '\0';
-    motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_PHRASE,
-                                      .phrase = s->n_finished,
-                                      .text = s->given.count ? s->given.items[s->n_finished] : trimmed.text});
+    const char *phrase = s->given.count ? s->given.items[s->n_finished] : motet_trim_in_place(&s->whole);
+    motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_PHRASE, .phrase = s->n_finished, .text = phrase});
     s->phase = SCORE;
     return MOTET_OK;
 }

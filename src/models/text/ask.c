@@ -76,9 +76,7 @@ static motet_status start(motet_job *job, motet_error *err)
     asking *a = job->state;
     MOTET_TRY(make_prompt(job, a, err));
     MOTET_TRY(set_budget(job, a, err));
-    MOTET_TRY(motet_replay_read(job->replay, MOTET_TRACED_TOKENS, 0, job->model->text_vocab - 1, &a->replay, err));
-    if (a->replay.values && a->replay.count == 0)
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", job->replay->path);
+    MOTET_TRY(motet_replay_read_tokens(job->replay, job->model->text_vocab, &a->replay, err));
     motet_trace_add(job->trace, MOTET_TRACED_PROMPT, a->ids.items, a->ids.count);
     motet_job_emit(job, (motet_event){.kind = MOTET_EVENT_START, .seed = job->seed});
     return MOTET_OK;

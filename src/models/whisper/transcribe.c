@@ -68,9 +68,7 @@ static motet_status start(motet_job *job, motet_error *err)
     t->effort = motet_param_number(job->params, "song") ? FOR_SONGS : t->rules->effort;
     if (motet_params_get(job->params, "beams")) t->effort.n_beams = (int)motet_param_number(job->params, "beams");
     t->effort.most_tokens = MOTET_MIN(t->effort.most_tokens, (int)motet_param_number(job->params, "max-tokens"));
-    MOTET_TRY(motet_replay_read(job->replay, MOTET_TRACED_TOKENS, 0, t->rules->vocab - 1, &t->replay, err));
-    if (t->replay.values && t->replay.count == 0)
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s records no tokens", job->replay->path);
+    MOTET_TRY(motet_replay_read_tokens(job->replay, t->rules->vocab, &t->replay, err));
     if (t->replay.values) {
         t->effort.n_beams = t->effort.n_temperatures = 1;
         t->effort.most_tokens = (int)MOTET_MIN(t->effort.most_tokens, t->replay.count);
