@@ -21,6 +21,7 @@ Items: TypeAlias = Path | Iterable[Mapping[str, object]]
 READERS: dict[str, Callable[[Path], object]] = {"audio": read_audio, "image": read_image, "codes": read_codes}
 NEEDS = {"render": "codes", "transcribe": "audio", "talk": "turns", "segment": "image"}
 NOT_PARAMETERS = ("id", "task", "model", "format")  # Results are arrays, whatever format a file would have had.
+ID_MAX_BYTES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ def read_items(items: Items, model: Path | None) -> Iterator[Item | Outcome]:
         try:
             if not isinstance(fields, Mapping):
                 raise fields if isinstance(fields, Error) else wrong_type("an item", "a mapping", fields)
-            given = line if fields.get("id") is None else fields["id"]
-            item_id = str(given) if type(given) is int else as_text("id", given).decode()
+            if fields.get("id") is not None:
+                item_id = _id_from(fields["id"])
             if first_lines.setdefault(item_id, line) != line:
                 raise BadInputError(f"line {first_lines[item_id]} has the id {item_id!r} too; give each its own")
             yield _item(item_id, line, fields, folder, default)
@@ -73,20 +74,39 @@ def read_items(items: Items, model: Path | None) -> Iterator[Item | Outcome]:
 def _lines_of(path: Path) -> Iterator[tuple[int, object]]:
     with reading(path, "a file of jobs") as file:
         content = file.read()
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            content = content.decode("utf-16").encode()
+        if (encoding := json.detect_encoding(content)).startswith("utf-16"):
+            content = content.decode(encoding).encode()
     for number, line in enumerate(content.splitlines(), 1):
         try:
-            if line.strip():
-                yield number, json.loads(line)
+            if line.removeprefix(codecs.BOM_UTF8).strip():  # Files that were joined have a BOM in the middle.
+                yield number, json.loads(line, object_pairs_hook=_without_repeats)
         except (ValueError, RecursionError) as error:
             yield number, BadInputError(f"line {number} is not JSON: {error}")
 
 
-def _model_path(model: object) -> str:
-    """A name that is no file here is left for the worker, which may have it or will say why not."""
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"it has the key {key!r} twice")
+        fields[key] = value
+    return fields
+
+
+def _id_from(given: object) -> str:
+    if type(given) is int:
+        return str(given)
+    text = as_text("id", given)
+    if not 1 <= len(text) <= ID_MAX_BYTES:
+        raise BadInputError(f"id must be a whole number, or text of 1 to {ID_MAX_BYTES} bytes")
+    return text.decode()
+
+
+def _model_path(model: object, folder: str = "") -> str:
+    """Looks in the folder first. A name that is no file here is left for the worker, which may have it."""
     name = os.fsdecode(as_path("model", model))
-    return os.path.abspath(name) if name != "mini" and os.path.exists(name) else name
+    found = [path for path in (os.path.join(folder, name), name) if os.path.exists(path)]
+    return os.path.abspath(found[0]) if name and name != "mini" and found else name
 
 
 def _item(item_id: str, line: int, fields: Mapping[object, object], folder: str, model: str | None) -> Item:
@@ -94,7 +114,7 @@ def _item(item_id: str, line: int, fields: Mapping[object, object], folder: str,
     if not isinstance(task, str) or task not in GATHER:
         raise BadInputError(f"task must be one of: {', '.join(GATHER)}; not {task!r}")
     if fields.get("model") is not None:
-        model = _model_path(fields["model"])
+        model = _model_path(fields["model"], folder)
     if model is None:
         raise BadInputError("no model is named, by the item or for the batch")
     params = _params_of(task, fields)

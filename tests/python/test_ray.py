@@ -281,6 +281,20 @@ def test_lines_mean_what_they_do_to_the_command(command):
     assert_equal(render, want)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16-le"])
+def test_lines_are_taken_and_refused_as_by_the_command(command, encoding):
+    Path("jobs").mkdir()
+    Path("jobs/beside").symlink_to(MODELS["text"])
+    start = '{"task": "ask", "model": "beside", "prompt": "Who?", "max_tokens": 1, '
+    ends = ['"id": "sound"}', '"seed": 1, "seed": 2}', '"id": ""}', f'"id": "{"é" * 513}"}}']
+    Path("jobs/all.jsonl").write_text("".join(f"\n{start}{end}" for end in ends), encoding)
+    printed = map(json.loads, command("batch", "jobs/all.jsonl", status=2).raw.splitlines())
+    items = list(read_items("jobs/all.jsonl", None))
+    ours = {(item.line, item.id, isinstance(item, Outcome)) for item in items}
+    assert ours == {(line["line"], line["id"], "error" in line) for line in printed}
+    assert items[0].model == str(Path("jobs/beside").absolute())
+
+
 def test_a_lost_nodes_work_moves_to_the_other(run, cluster, tiny):
     """Last, since it leaves one node. That has no room until its own actor is done."""
     items = songs_and_renders(4, {0: "a.npy", 3: "b.npy"})
