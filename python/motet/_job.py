@@ -34,6 +34,7 @@ class Job(Resource, Generic[Made]):
         self._sizes = sizes
         self._events: deque[Event] = deque()
         self._has_given_events = False
+        self._n_told = 0  # Events that result has passed to an on_event.
         self._error: Error | None = None
         self._unfed: Floats | None = None
 
@@ -54,12 +55,11 @@ class Job(Resource, Generic[Made]):
             raise BadInputError("this job's events have been taken; to have both, use result(on_event=...)")
         if not self.done and self._unfed is None:
             self.end_input()
-        n_told = 0
         while True:
             has_work = self.done or self._advance()
-            while on_event and n_told < len(self._events):
-                on_event(self._events[n_told])
-                n_told += 1
+            while on_event and self._n_told < len(self._events):
+                self._n_told += 1
+                on_event(self._events[self._n_told - 1])
             if self._error:
                 raise self._error
             if self.done:

@@ -276,6 +276,23 @@ def test_a_job_loses_nothing_wherever_ctrl_c_finds_it(tiny):
         assert not pool.submit(model.engine.step).result()
 
 
+def test_events_are_not_told_again_after_ctrl_c(tiny):
+    want, told = [], []
+
+    def interrupt_once(event):
+        told.append(event)
+        if len(told) == 2:
+            raise KeyboardInterrupt
+
+    with tiny("text").start("ask", prompt="Who?", max_tokens=3, seed=0) as job:
+        job.result(want.append)
+    with tiny("text").start("ask", prompt="Who?", max_tokens=3, seed=0) as job:
+        with pytest.raises(KeyboardInterrupt):
+            job.result(interrupt_once)
+        job.result(interrupt_once)
+    assert list(map(type, told)) == list(map(type, want))
+
+
 def test_ctrl_c_stops_a_song_and_leaves_the_model_usable():
     script = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
