@@ -27,12 +27,16 @@ let recording = null;
 
 // ---- The transcript ----
 
+// A blank line would end the cue, and players obey <i>, {\an8} and the like, which a joiner breaks up unseen.
+function cueText(text) {
+  const line = text.trim().replace(/\s+/g, " ");
+  return line.replace(/[<{\\&](?=\S)|-(?=>)/g, "$&\u2060");
+}
+
 function subtitles(segments) {
   const stamp = (seconds) => new Date(Math.round(seconds * 1000)).toISOString().slice(11, 23).replace(".", ",");
-  const lines = (text) => text.trim().replace(/\n\s*\n/g, "\n"); // A blank line would end the cue.
-  return segments
-    .map(({ start, end, text }, i) => `${i + 1}\n${stamp(start)} --> ${stamp(end)}\n${lines(text)}\n\n`)
-    .join("");
+  const times = ({ start, end }) => `${stamp(start)} --> ${stamp(Math.max(end, start + 0.001))}`;
+  return segments.map((segment, i) => `${i + 1}\n${times(segment)}\n${cueText(segment.text)}\n\n`).join("");
 }
 
 function segmentRow({ start, text }) {

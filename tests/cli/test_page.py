@@ -291,6 +291,8 @@ def test_dropped_and_recorded_audio_is_transcribed(page, server):
     press(view, "Transcribe")
     expect(view.locator("#segments span")).to_have_text(MARKUP)
     expect(view.locator(".notices")).to_contain_text(MARKUP)
+    (cue,) = srt.parse(downloaded(view, "Download subtitles")[1].decode())
+    assert cue.content == MARKUP.replace("<", "<\u2060").replace("&", "&\u2060")  # Or a player would obey it.
 
 
 def test_a_text_is_spoken(page, server):
