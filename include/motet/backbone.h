@@ -78,7 +78,9 @@ typedef struct {
 } motet_row;
 
 /* One pass over any number of rows, from any sequences of the stack: a prefill, a step, or both. Rows that share a
- * pass share one read of the weights. `row_bytes` is sizeof(motet_row). Rows that are refused change nothing. */
+ * pass share one read of the weights. `row_bytes` is sizeof(motet_row). Rows that are refused change nothing. If
+ * memory runs out, a call of up to 512 rows changes nothing either, and a longer one may have done some first rows:
+ * go on from motet_sequence_length. */
 MOTET_API motet_status motet_stack_run(motet_stack *stack, const motet_row *rows, size_t n_rows, size_t row_bytes,
                                        motet_error *err);
 

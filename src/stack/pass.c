@@ -329,6 +329,16 @@ static motet_status run_block(motet_stack *stack, block b, motet_error *err)
     return MOTET_OK;
 }
 
+/* Rows whose keys were never computed must not stay in their sequences. */
+static motet_status run_or_retract(motet_stack *stack, block b, motet_error *err)
+{
+    for (int32_t i = 0; i < b.n_rows; i++) b.rows[i].sequence->pass.length = b.rows[i].sequence->length;
+    motet_status status = run_block(stack, b, err);
+    for (int32_t i = 0; status != MOTET_OK && i < b.n_rows; i++)
+        motet_sequence_retract(b.rows[i].sequence, b.rows[i].sequence->pass.length);
+    return status;
+}
+
 static motet_status have_scratch(motet_stack *stack, motet_error *err)
 {
     if (!stack->scratch) stack->scratch = motet_alloc(1, sizeof *stack->scratch);
@@ -354,7 +364,8 @@ motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_
     MOTET_TRY(cut_into_blocks(stack, rows, n_rows, err));
     for (size_t i = 0, start = 0; i < stack->scratch->block_ends.count; i++) {
         int32_t n = (int32_t)(stack->scratch->block_ends.items[i] - start);
-        MOTET_TRY(run_block(stack, (block){.rows = rows + start, .n_rows = n, .n_slots = n, .method = method}, err));
+        MOTET_TRY(
+            run_or_retract(stack, (block){.rows = rows + start, .n_rows = n, .n_slots = n, .method = method}, err));
         start += n;
     }
     return MOTET_OK;

@@ -108,6 +108,17 @@ void motet_sequence_extend(motet_sequence *sequence)
     }
 }
 
+void motet_sequence_retract(motet_sequence *sequence, int32_t length)
+{
+    motet_stack *stack = sequence->stack;
+    sequence->length = length;
+    for (int i = 0; i < stack->n_pools; i++) {
+        motet_holding *holding = &sequence->holdings[i];
+        while (holding->first + holding->count > motet_ceil_div(length, MOTET_PAGE_CELLS))
+            motet_pool_give_back(stack, &stack->pools[i], holding->pages[--holding->count]);
+    }
+}
+
 void motet_sequence_clear(motet_sequence *sequence)
 {
     for (int i = 0; i < sequence->stack->n_pools; i++) {

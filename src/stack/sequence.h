@@ -35,6 +35,8 @@ void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past);
 void motet_sequence_shed(motet_sequence *sequence);
 /* Adds a row, and takes the pages that it needs. At most MOTET_PASS_ROWS between sheddings, if there are windows. */
 void motet_sequence_extend(motet_sequence *sequence);
+/* Takes back the rows after the first `length`, all of which were added since the last shedding. */
+void motet_sequence_retract(motet_sequence *sequence, int32_t length);
 
 /* Takes its pages at once. Free it after a failure too. */
 motet_status motet_memory_new(motet_stack *stack, int32_t length, motet_memory **memory, motet_error *err);
