@@ -3,6 +3,9 @@
 
 #include "base/memory.h"
 
+/* The system takes no longer path. */
+enum { MOTET_PATH_BYTES = 4096 };
+
 /* ---- The machine ---- */
 
 double motet_os_seconds(void);
@@ -21,8 +24,8 @@ size_t motet_os_peak_bytes(void);
 void motet_os_reset_peak(void);
 /* Gives the system the pages of blocks that have been freed. */
 void motet_os_trim_heap(void);
-/* The folder of the program or library that holds an address. Yours; NULL if unknown. */
-char *motet_os_folder_of(const void *address);
+/* The folder of the program or library that holds an address. False if it is unknown. */
+bool motet_os_folder_of(const void *address, char folder[MOTET_PATH_BYTES]);
 
 /* Zeroed pages that cost nothing until they are touched; NULL if there is no room. */
 void *motet_os_pages(size_t n_bytes, bool huge);

@@ -17,6 +17,7 @@
 static motet_status fail_with_errno(const char *verb, const char *path, motet_error *err)
 {
     const char *remedy = errno == ENOSPC || errno == EDQUOT ? "; free some space or choose another disk" : "";
+    if (errno == ENOMEM) return MOTET_OUT_OF_MEMORY(err);
     return MOTET_FAIL(err, MOTET_IO, "cannot %s %s: %s%s", verb, path, strerror(errno), remedy);
 }
 

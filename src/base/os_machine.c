@@ -157,19 +157,20 @@ void motet_os_reset_peak(void)
     fclose(file);
 }
 
-char *motet_os_folder_of(const void *address)
+bool motet_os_folder_of(const void *address, char folder[MOTET_PATH_BYTES])
 {
+    _Static_assert(MOTET_PATH_BYTES >= PATH_MAX, "realpath writes that much");
     Dl_info found, program;
-    if (!dladdr(address, &found) || !found.dli_fname) return NULL;
+    if (!dladdr(address, &found) || !found.dli_fname) return false;
     const char *name = found.dli_fname;
 #ifdef __linux__
     /* For the program itself dladdr gives argv[0], which may be anything. */
     const void *entry = (const void *)getauxval(AT_ENTRY); // NOLINT(performance-no-int-to-ptr)
     if (dladdr(entry, &program) && program.dli_fbase == found.dli_fbase) name = "/proc/self/exe";
 #endif
-    char *path = motet_path_real(name), *folder = path ? motet_path_parent(path) : NULL;
-    motet_free(path);
-    return folder;
+    char *slash = realpath(name, folder) ? strrchr(folder, '/') : NULL;
+    if (slash) slash[slash == folder] = '\0';
+    return slash;
 }
 
 void *motet_os_pages(size_t n_bytes, bool huge)

@@ -21,9 +21,8 @@ static void load_backends(void)
 {
     if (!motet_os_env("MOTET_GGML_LOG")) ggml_log_set(drop_log, NULL);
     if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)) return; /* Linked in, or the host loaded them. */
-    char *beside_ggml = motet_os_folder_of(ggml_type_name(GGML_TYPE_F32));
-    if (beside_ggml) ggml_backend_load_all_from_path(beside_ggml);
-    motet_free(beside_ggml);
+    char beside_ggml[MOTET_PATH_BYTES];
+    if (motet_os_folder_of(ggml_type_name(GGML_TYPE_F32), beside_ggml)) ggml_backend_load_all_from_path(beside_ggml);
 #ifdef MOTET_GGML_BACKEND_DIR
     if (!ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU))
         ggml_backend_load_all_from_path(MOTET_GGML_BACKEND_DIR);

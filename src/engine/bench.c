@@ -149,16 +149,15 @@ static motet_status probe(motet_engine *engine, motet_limits *best, motet_error 
 
 static json_t *result_json(const measurement *m, const motet_limits *limits)
 {
-    json_t *share = NULL, *arithmetic_share = NULL;
-    const char *bound = NULL;
+    json_t *share = json_null(), *arithmetic_share = json_null(), *bound = json_null();
     if (limits->instructions) {
         double reading = m->work.n_bytes / limits->read_bytes_s, floats = m->work.n_float_ops / limits->fp32_flop_s;
         double integers = m->work.n_int8_ops / limits->int8_op_s;
         share = json_real(fmax(reading, floats + integers) / m->seconds);
         arithmetic_share = json_real((floats + integers) / m->seconds);
-        bound = reading > floats + integers ? "read" : integers > floats ? "int8" : "fp32";
+        bound = json_string(reading > floats + integers ? "read" : integers > floats ? "int8" : "fp32");
     }
-    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o?, s:s?, s:o?}", "seconds",
+    return json_pack("{s:f, s:f, s:f, s:f, s:s, s:o, s:o, s:o}", "seconds",
                      m->seconds / MOTET_MAX(m->what->job_units, 1), "peak_mb", 1e-6 * (double)m->peak_bytes, "work_mb",
                      1e-6 * (double)m->work_bytes, "rate", m->work.amount / m->seconds, "rate_unit", m->what->rate_unit,
                      "share", share, "bound", bound, "arithmetic_share", arithmetic_share);
@@ -166,14 +165,16 @@ static json_t *result_json(const measurement *m, const motet_limits *limits)
 
 static char *report_json(const measurement *list, size_t count, const motet_limits *limits)
 {
-    json_t *results = json_object(), *probed = NULL;
-    for (size_t i = 0; i < count; i++) json_object_set_new(results, list[i].what->name, result_json(&list[i], limits));
+    json_t *results = json_object(), *probed = json_null();
+    bool is_whole = true;
+    for (size_t i = 0; i < count; i++)
+        is_whole &= json_object_set_new(results, list[i].what->name, result_json(&list[i], limits)) == 0;
     if (limits->instructions)
         probed = json_pack("{s:f, s:f, s:f, s:s}", "read_gb_s", 1e-9 * limits->read_bytes_s, "fp32_gflop_s",
                            1e-9 * limits->fp32_flop_s, "int8_gop_s", 1e-9 * limits->int8_op_s, "instructions",
                            limits->instructions);
-    json_t *json = json_pack("{s:o?, s:o}", "limits", probed, "results", results);
-    char *text = json_dumps(json, JSON_REAL_PRECISION(5));
+    json_t *json = json_pack("{s:o, s:o}", "limits", probed, "results", results);
+    char *text = is_whole ? motet_json_text(json, JSON_REAL_PRECISION(5)) : NULL;
     json_decref(json);
     return text;
 }

@@ -9,31 +9,28 @@ const motet_family *const motet_families[] = {&motet_heartmula_family,   &motet_
                                               &motet_instructsam_family, &motet_text_family,    NULL};
 
 /* Beside the code in a build folder; one up from bin/ or lib/ when it is installed. */
-static char *find_miniature(void)
+static motet_status find_miniature(motet_source **source, motet_error *err)
 {
     static const char *const places[] = {"share/motet/mini", "../share/motet/mini", "../../share/motet/mini"};
-    char *folder = motet_os_folder_of(places), *real = NULL;
-    for (size_t i = 0; folder && !real && i < MOTET_COUNT(places); i++) {
-        char *path = motet_format("%s/%s", folder, places[i]);
-        real = path ? motet_path_real(path) : NULL;
-        motet_free(path);
+    char folder[MOTET_PATH_BYTES], path[MOTET_PATH_BYTES + 32];
+    bool is_known = motet_os_folder_of(places, folder);
+    for (size_t i = 0; is_known && i < MOTET_COUNT(places); i++) {
+        snprintf(path, sizeof path, "%s/%s", folder, places[i]);
+        if (motet_path_kind_of(path) == MOTET_PATH_NONE) continue;
+        char *real = motet_path_real(path);
+        motet_status status = motet_source_new(real ? real : path, source, err);
+        motet_free(real);
+        return status;
     }
-    motet_free(folder);
-    return real;
+    return MOTET_FAIL(err, MOTET_BAD_MODEL,
+                      "the miniature is not in share/motet/mini beside Motet; name models/mini from Motet's source "
+                      "instead");
 }
 
 static motet_status new_source(const char *path, motet_source **source, motet_error *err)
 {
     *source = NULL;
-    if (path && strcmp(path, "mini") == 0) {
-        char *found = find_miniature();
-        motet_status status = found ? motet_source_new(found, source, err)
-                                    : MOTET_FAIL(err, MOTET_BAD_MODEL,
-                                                 "the miniature is not in share/motet/mini beside "
-                                                 "Motet; name models/mini from Motet's source instead");
-        motet_free(found);
-        return status;
-    }
+    if (path && strcmp(path, "mini") == 0) return find_miniature(source, err);
     if (!path || motet_path_kind_of(path) == MOTET_PATH_NONE)
         return MOTET_FAIL(err, MOTET_BAD_INPUT,
                           "there is no file or folder \"%s\"; name a model's folder, a GGUF file, or mini",
@@ -52,7 +49,7 @@ static motet_status identify(motet_source *source, const motet_family **family, 
 {
     char type[64] = "";
     if (motet_path_kind_of(source->path) == MOTET_PATH_FOLDER) {
-        motet_folder_model_type(source->path, type, sizeof type);
+        MOTET_TRY(motet_folder_model_type(source->path, type, sizeof type, err));
     } else {
         MOTET_TRY(add_gguf(source, err));
         const char *key = source->format == MOTET_FORMAT_MOTET ? "motet.family" : "general.architecture";
@@ -133,20 +130,19 @@ static motet_status add_tokenizer_file(motet_source *source, motet_error *err)
 }
 
 /* A tokenizer that is not in the file or folder itself is wherever the model's family finds it. */
-static void widen_to_model(const char *path, motet_source **source)
+static motet_status widen_to_model(const char *path, motet_source **source, motet_error *err)
 {
-    if (motet_source_side_file(*source, "tokenizer.json") || (*source)->format == MOTET_FORMAT_LLAMA_CPP) return;
+    if (motet_source_side_file(*source, "tokenizer.json") || (*source)->format == MOTET_FORMAT_LLAMA_CPP)
+        return MOTET_OK;
     motet_params *settings;
     motet_source *whole = NULL;
     const motet_family *family;
-    if (motet_params_new("model", &settings, NULL) == MOTET_OK &&
-        motet_locate(path, settings, &whole, &family, NULL) == MOTET_OK) {
-        motet_source_free(*source);
-        *source = whole;
-    } else {
-        motet_source_free(whole);
-    }
+    MOTET_TRY(motet_params_new("model", &settings, err));
+    motet_status status = motet_locate(path, settings, &whole, &family, err);
+    motet_source_free(status == MOTET_OK ? *source : whole);
+    if (status == MOTET_OK) *source = whole;
     motet_params_free(settings);
+    return status == MOTET_NO_MEMORY ? status : MOTET_OK;
 }
 
 motet_status motet_tokenizer_open(const char *path, motet_tokenizer **tokenizer, motet_error *err)
@@ -155,7 +151,7 @@ motet_status motet_tokenizer_open(const char *path, motet_tokenizer **tokenizer,
     motet_source *source;
     motet_status status = new_source(path, &source, err);
     if (status == MOTET_OK) status = add_tokenizer_file(source, err);
-    if (status == MOTET_OK) widen_to_model(path, &source);
+    if (status == MOTET_OK) status = widen_to_model(path, &source, err);
     if (status == MOTET_OK) status = motet_source_tokenizer(source, tokenizer, err);
     motet_source_free(source);
     return status;

@@ -80,7 +80,7 @@ static json_t *type_name(enum ggml_type type)
     return json_string(name);
 }
 
-/* The type that most of a stage's matrices have: as they are stored, or as they are run. NULL for an empty stage. */
+/* The type that most of a stage's matrices have: as they are stored, or as they are run. Null for an empty stage. */
 static json_t *main_type(const motet_plan *plan, const motet_stage *stage, bool as_stored)
 {
     int64_t n_values[GGML_TYPE_COUNT] = {0};
@@ -91,12 +91,17 @@ static json_t *main_type(const motet_plan *plan, const motet_stage *stage, bool 
         n_values[type] += r->width * r->n_rows;
         if (n_values[type] > n_values[most]) most = type;
     }
-    return n_values[most] ? type_name(most) : NULL;
+    return n_values[most] ? type_name(most) : json_null();
 }
 
-static void add_to(json_t *object, const char *key, json_int_t amount)
+/* False if memory is short. */
+static bool count_type(json_t *counts, enum ggml_type type)
 {
-    json_object_set_new(object, key, json_integer(json_integer_value(json_object_get(object, key)) + amount));
+    json_t *name = type_name(type);
+    const char *key = json_string_value(name);
+    bool ok = json_object_set_new(counts, key, json_integer(json_integer_value(json_object_get(counts, key)) + 1)) == 0;
+    json_decref(name);
+    return ok;
 }
 
 static json_int_t resident_bytes(const motet_model *model)
@@ -115,8 +120,9 @@ static motet_status describe(const motet_model *model, const char *format, bool 
     char identity[MOTET_IDENTITY_BYTES];
     MOTET_TRY(motet_plan_identity(plan, identity, err));
     json_t *tasks = json_array(), *types = as_stored ? json_object() : NULL;
+    bool is_whole = true;
     for (size_t i = 0; i < MOTET_FAMILY_TASKS && model->family->tasks[i]; i++)
-        json_array_append_new(tasks, json_string(model->family->tasks[i]->name));
+        is_whole &= json_array_append_new(tasks, json_string(model->family->tasks[i]->name)) == 0;
     json_int_t n_tensors = 0, n_values = 0, n_bytes = 0;
     for (size_t i = 0; i < plan->source->tensors.count; i++) {
         const motet_stored *stored = &plan->source->tensors.items[i];
@@ -124,17 +130,16 @@ static motet_status describe(const motet_model *model, const char *format, bool 
         n_tensors++;
         n_values += stored->n_values;
         n_bytes += (json_int_t)ggml_row_size(stored->type, stored->n_values);
-        json_t *name = type_name(stored->type);
-        if (name) add_to(types, json_string_value(name), 1);
-        json_decref(name);
+        if (as_stored) is_whole &= count_type(types, stored->type);
     }
     json_t *json =
-        json_pack("{s:s, s:s, s:s, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:o*, s:O, s:O*}", "family", model->family->name,
+        json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:I, s:I, s:I, s:I, s:o*, s:O, s:O*}", "family", model->family->name,
                   "format", format, "identity", identity, "weights", main_type(plan, &plan->stages[0], as_stored),
                   "codec-weights", main_type(plan, &plan->stages[1], as_stored), "tasks", tasks, "tensors", n_tensors,
                   "parameters", n_values, "bytes", n_bytes, "resident_bytes", resident_bytes(model), "types", types,
                   "sizes", model->sizes, "note", model->note);
-    *text = json_dumps(json, 0);
+    if (json_is_null(json_object_get(json, "codec-weights"))) json_object_del(json, "codec-weights");
+    *text = is_whole ? motet_json_text(json, 0) : NULL;
     json_decref(json);
     return *text ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
 }

@@ -1,8 +1,8 @@
 #include "text/chat.h"
 
+#include "base/json.h"
 #include "text/unicode.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -224,7 +224,7 @@ static void write_llama3(prompt *p, const char *system, const char *user)
 
 static motet_status read_history(const char *text, json_t **history, motet_error *err)
 {
-    *history = json_loads(text, 0, NULL);
+    MOTET_TRY(motet_json_read(text, strlen(text), 0, history, NULL, err));
     bool is_sound = json_is_array(*history) && json_array_size(*history) % 2 == 0;
     for (size_t i = 0; i < json_array_size(*history); i++) is_sound &= json_is_string(json_array_get(*history, i));
     if (is_sound) return MOTET_OK;

@@ -1,7 +1,7 @@
 /* Reading the tokenizer.json that the `tokenizers` package writes. */
+#include "base/json.h"
 #include "text/tokenizer_parts.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #define UNSUPPORTED(err, format, ...)                                                                                  \
@@ -182,7 +182,7 @@ typedef struct {
     const char *merges; /* If it is set, the JSON is only the vocabulary. */
 } document;
 
-/* Takes over `vocab`. NULL if memory is short, or the merges are not UTF-8. */
+/* Takes over `vocab`. NULL if memory is short. */
 static json_t *join_parts(json_t *vocab, const char *lines)
 {
     json_t *merges = json_array();
@@ -203,13 +203,14 @@ static motet_status read_document(motet_tokenizer *tokenizer, const void *source
 {
     const document *d = source;
     json_error_t why;
-    json_t *root = json_loadb(d->json, d->n_bytes, 0, &why);
-    if (!root && json_error_code(&why) == json_error_out_of_memory) return MOTET_OUT_OF_MEMORY(err);
+    json_t *root;
+    if (d->merges && motet_utf8_valid_length(d->merges, strlen(d->merges)) != strlen(d->merges))
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "the merges.txt beside it is not UTF-8; download it again");
+    MOTET_TRY(motet_json_read(d->json, d->n_bytes, 0, &root, &why, err));
     if (!root)
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "it is not valid JSON (line %d: %s); download it again", why.line,
                           why.text);
-    if (d->merges && !(root = join_parts(root, d->merges)))
-        return MOTET_FAIL(err, MOTET_BAD_MODEL, "the merges.txt beside it is not UTF-8; download it again");
+    if (d->merges && !(root = join_parts(root, d->merges))) return MOTET_OUT_OF_MEMORY(err);
     motet_status status = read_root(tokenizer, root, err);
     json_decref(root);
     return status;

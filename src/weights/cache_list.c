@@ -1,5 +1,6 @@
 /* Which files in the cache are Motet's own, where each came from, and whether a run could still use it. */
 #include "base/hash.h"
+#include "text/unicode.h"
 #include "weights/cache.h"
 #include "weights/gguf_keys.h"
 
@@ -21,10 +22,11 @@ static const char *ending_of(const char *name)
 /* A path that is not UTF-8 has its other bytes replaced. Takes the text. */
 static json_t *path_to_json(char *path)
 {
-    json_t *json = path ? json_string(path) : NULL;
-    for (char *c = path; !json && c && *c; c++)
+    if (!path) return NULL;
+    bool is_text = motet_utf8_valid_length(path, strlen(path)) == strlen(path);
+    for (char *c = path; !is_text && *c; c++)
         if (*c & 0x80) *c = '?';
-    if (!json && path) json = json_string(path);
+    json_t *json = json_string(path);
     motet_free(path);
     return json;
 }
@@ -104,7 +106,7 @@ motet_status motet_cache_list(char **folder, char **json, motet_error *err)
     if (motet_path_kind_of(*folder) == MOTET_PATH_FOLDER) status = motet_folder_list(*folder, &names, err);
     for (size_t i = 0; status == MOTET_OK && i < names.count; i++)
         status = add_file(files, *folder, names.items[i], err);
-    if (status == MOTET_OK && !(*json = json_dumps(files, 0))) status = MOTET_OUT_OF_MEMORY(err);
+    if (status == MOTET_OK && !(*json = motet_json_text(files, 0))) status = MOTET_OUT_OF_MEMORY(err);
     motet_names_free(&names);
     json_decref(files);
     if (status == MOTET_OK) return status;

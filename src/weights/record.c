@@ -75,7 +75,7 @@ static char *header_text(const motet_trace *trace)
             json_pack("{s:s, s:o, s:[II]}", "dtype", dtype, "shape", shape, "data_offsets", offset, end));
         offset = end;
     }
-    char *text = n_failed ? NULL : json_dumps(header, JSON_COMPACT);
+    char *text = n_failed ? NULL : motet_json_text(header, JSON_COMPACT);
     json_decref(header);
     return text;
 }

@@ -18,20 +18,23 @@ static enum ggml_type type_named(const char *dtype)
     return GGML_TYPE_COUNT;
 }
 
-static bool parse_entry(json_t *entry, motet_stored *stored, uint64_t *n_bytes)
+static json_int_t count_at(const json_t *list, size_t index)
 {
-    const char *dtype;
-    json_t *shape;
-    json_int_t begin, end;
-    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets", &begin, &end) != 0)
-        return false;
+    const json_t *count = json_array_get(list, index);
+    return json_is_integer(count) ? json_integer_value(count) : -1;
+}
+
+static bool parse_entry(const json_t *entry, motet_stored *stored, uint64_t *n_bytes)
+{
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape"), *offsets = json_object_get(entry, "data_offsets");
+    json_int_t begin = count_at(offsets, 0), end = count_at(offsets, 1);
+    if (!dtype || json_array_size(offsets) != 2) return false;
     if (!json_is_array(shape) || json_array_size(shape) > MOTET_MAX_DIMS || begin < 0 || end < begin) return false;
     size_t n_values = 1, expected;
     for (; stored->n_dims < (int)json_array_size(shape); stored->n_dims++) {
-        const json_t *size = json_array_get(shape, stored->n_dims);
-        if (!json_is_integer(size) || json_integer_value(size) < 0) return false;
-        stored->shape[stored->n_dims] = json_integer_value(size);
-        if (!motet_multiply(n_values, (size_t)json_integer_value(size), &n_values)) return false;
+        json_int_t size = stored->shape[stored->n_dims] = count_at(shape, stored->n_dims);
+        if (size < 0 || !motet_multiply(n_values, (size_t)size, &n_values)) return false;
     }
     stored->type = type_named(dtype);
     stored->n_values = (int64_t)n_values;
@@ -56,7 +59,7 @@ static motet_status read_header(const motet_file *file, json_t **header, uint64_
     char *text = motet_alloc(length, 1);
     if (!text) return MOTET_OUT_OF_MEMORY(err);
     motet_status status = motet_file_read(file, sizeof length, text, length, err);
-    if (status == MOTET_OK) *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
+    if (status == MOTET_OK) status = motet_json_read(text, length, JSON_REJECT_DUPLICATES, header, NULL, err);
     motet_free(text);
     *data_offset = sizeof length + length;
     if (status == MOTET_OK && !json_is_object(*header))

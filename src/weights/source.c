@@ -128,7 +128,8 @@ motet_status motet_source_json(const motet_source *source, const char *key, cons
     if (!side) return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s has no %s; download the model again", source->path, key);
     json_error_t why = {.text = "expected an object"};
     /* As reals, because configs hold numbers such as model_max_length that pass 64 bits. */
-    if (!side->json) side->json = json_loadb(side->bytes, side->n_bytes, JSON_DECODE_INT_AS_REAL, &why);
+    if (!side->json)
+        MOTET_TRY(motet_json_read(side->bytes, side->n_bytes, JSON_DECODE_INT_AS_REAL, &side->json, &why, err));
     if (!json_is_object(side->json))
         return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s is not a JSON object in UTF-8 (line %d: %s); download it again",
                           side->origin, why.line, why.text);
@@ -136,16 +137,17 @@ motet_status motet_source_json(const motet_source *source, const char *key, cons
     return MOTET_OK;
 }
 
-void motet_folder_model_type(const char *folder, char *type, size_t size)
+motet_status motet_folder_model_type(const char *folder, char *type, size_t size, motet_error *err)
 {
     motet_source *source;
     const json_t *config = NULL;
-    if (motet_source_new(folder, &source, NULL) == MOTET_OK &&
-        motet_source_add_side_file(source, "config", folder, "config.json", true, NULL) == MOTET_OK)
-        motet_source_json(source, "config", &config, NULL);
+    motet_status status = motet_source_new(folder, &source, NULL);
+    if (status == MOTET_OK) status = motet_source_add_side_file(source, "config", folder, "config.json", true, NULL);
+    if (status == MOTET_OK) status = motet_source_json(source, "config", &config, NULL);
     const char *found = json_string_value(json_object_get(config, "model_type"));
     snprintf(type, size, "%s", found ? found : "");
     motet_source_free(source);
+    return status == MOTET_NO_MEMORY ? MOTET_OUT_OF_MEMORY(err) : MOTET_OK;
 }
 
 uint64_t motet_source_files_stamp(const motet_source *source)

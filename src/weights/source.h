@@ -1,10 +1,10 @@
 /* A model as it lies on disk: named tensors and small side files, from safetensors folders or a GGUF. */
 #pragma once
 
+#include "base/json.h"
 #include "base/os.h"
 
 #include <ggml.h>
-#include <jansson.h>
 
 enum { MOTET_MAX_DIMS = 8, MOTET_MAX_TENSORS = 1 << 15 };
 
@@ -75,8 +75,8 @@ motet_stored *motet_source_tensor(const motet_source *source, const char *name);
 motet_side_file *motet_source_side_file(const motet_source *source, const char *key);
 /* *json is a borrowed object. */
 motet_status motet_source_json(const motet_source *source, const char *key, const json_t **json, motet_error *err);
-/* A config.json's "model_type", or "" if the folder has none that can be read. */
-void motet_folder_model_type(const char *folder, char *type, size_t size);
+/* A config.json's "model_type", or "" if the folder has none that can be read. Fails only for lack of memory. */
+motet_status motet_folder_model_type(const char *folder, char *type, size_t size, motet_error *err);
 /* Changes with any of its files of tensors. */
 uint64_t motet_source_files_stamp(const motet_source *source);
 /* Changes with any byte that the source would be read from. */

@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include "base/json.h"
 #include "base/os.h"
 #include "base/random.h"
 
@@ -125,6 +126,30 @@ static void an_unfinished_file_replaces_nothing(void **state)
     motet_names_free(&names);
 }
 
+static void json_is_read_as_jansson_reads_it(void **state)
+{
+    (void)state;
+    static const char *const pieces[] = {"[",    "]",        "[]",   "{}",        ",",  " ",        "{\"a\":", "}",
+                                         "null", "-1.5e300", "\"\"", "\"\\\"é\"", "\"", "\"b\": 7", "\n",      "\\"};
+    uint64_t seed = 1;
+    int n_sound = 0;
+    for (int round = 0; round < 20000; round++) {
+        char text[128] = "";
+        size_t n_bytes = 0;
+        for (int n = test_between(&seed, 0, 5); n--;)
+            n_bytes += snprintf(text + n_bytes, sizeof text - n_bytes, "%s",
+                                pieces[test_between(&seed, 0, MOTET_COUNT(pieces) - 1)]);
+        json_error_t why, wanted_why;
+        json_t *json, *wanted = json_loadb(text, n_bytes, 0, &wanted_why);
+        assert_ok(motet_json_read(text, n_bytes, 0, &json, &why, &test_error));
+        assert_true(wanted ? json_equal(json, wanted) : !json && strcmp(why.text, wanted_why.text) == 0);
+        n_sound += wanted != NULL;
+        json_decref(json);
+        json_decref(wanted);
+    }
+    assert_true(n_sound > 200);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +157,7 @@ int main(void)
         cmocka_unit_test(normals_have_the_right_moments),
         cmocka_unit_test_setup_teardown(the_least_quota_above_the_process_counts, make_root, remove_root),
         cmocka_unit_test(affinity_limits_the_cores),
+        cmocka_unit_test(json_is_read_as_jansson_reads_it),
         cmocka_unit_test_setup_teardown(an_unfinished_file_replaces_nothing, make_root, remove_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

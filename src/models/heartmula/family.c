@@ -18,7 +18,8 @@ static void plan_model(motet_model *model, motet_plan *plan, const motet_params 
     motet_heartmula *song = model->state;
     motet_config lm = open_part(plan, MOTET_LM_CONFIG, "heartmula", model->family->mark);
     motet_config codec = open_part(plan, MOTET_CODEC_CONFIG, "heartcodec", "flow_matching.cond_feature_emb.weight");
-    model->note = json_string(motet_config_text(&lm, "motet_note", NULL));
+    const char *note = motet_config_text(&lm, "motet_note", NULL);
+    if (note && !(model->note = json_string(note))) motet_plan_fail(plan, MOTET_NO_MEMORY, "out of memory");
     motet_plan_stage(plan, 0, motet_params_get(settings, "weights"), GGML_TYPE_Q8_0);
     motet_song_lm_plan(model, &song->lm, &lm);
 

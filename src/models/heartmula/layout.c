@@ -4,12 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool has_type(const char *folder, const char *type)
-{
-    char found[32];
-    motet_folder_model_type(folder, found, sizeof found);
-    return strcmp(found, type) == 0;
-}
+enum { TYPE_BYTES = 32 };
 
 /* The folders in `parent` that hold a model of this type. Names vary, so their configs decide. */
 static motet_status list_of_type(const char *parent, const char *type, motet_names *paths, motet_error *err)
@@ -17,9 +12,10 @@ static motet_status list_of_type(const char *parent, const char *type, motet_nam
     motet_names names = {0};
     motet_status status = motet_folder_list(parent, &names, err);
     for (size_t i = 0; i < names.count && status == MOTET_OK; i++) {
-        char *path = motet_format("%s/%s", parent, names.items[i]);
-        if (!path || !MOTET_RESERVE(*paths, 1)) status = MOTET_OUT_OF_MEMORY(err);
-        if (status == MOTET_OK && has_type(path, type)) paths->items[paths->count++] = path;
+        char *path = motet_format("%s/%s", parent, names.items[i]), found[TYPE_BYTES];
+        status = path && MOTET_RESERVE(*paths, 1) ? motet_folder_model_type(path, found, sizeof found, err)
+                                                  : MOTET_OUT_OF_MEMORY(err);
+        if (status == MOTET_OK && strcmp(found, type) == 0) paths->items[paths->count++] = path;
         else motet_free(path);
     }
     motet_names_free(&names);
@@ -28,10 +24,9 @@ static motet_status list_of_type(const char *parent, const char *type, motet_nam
 
 static bool has_file(const char *folder, const char *name)
 {
-    char *path = motet_format("%s/%s", folder, name);
-    bool has = path && motet_path_kind_of(path) == MOTET_PATH_FILE;
-    motet_free(path);
-    return has;
+    char path[MOTET_PATH_BYTES];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < MOTET_PATH_BYTES &&
+           motet_path_kind_of(path) == MOTET_PATH_FILE;
 }
 
 bool motet_heartmula_claims(const motet_source *source, const char *type)
@@ -39,8 +34,9 @@ bool motet_heartmula_claims(const motet_source *source, const char *type)
     if (source->gguf) return motet_source_tensor(source, MOTET_LM_TENSORS "audio_embeddings.weight");
     if (*type) return strcmp(type, "heartmula") == 0 || strcmp(type, "heartcodec") == 0;
     motet_names inside = {0};
-    list_of_type(source->path, "heartmula", &inside, NULL);
-    bool claims = inside.count || has_file(source->path, "gen_config.json");
+    /* If memory is too short to tell, gathering will. */
+    bool claims = list_of_type(source->path, "heartmula", &inside, NULL) == MOTET_NO_MEMORY || inside.count ||
+                  has_file(source->path, "gen_config.json");
     motet_names_free(&inside);
     return claims;
 }
@@ -129,8 +125,8 @@ static char *folder_above(const char *path, const char *fellow)
     while (length > 1 && path[length - 1] == '/') length--;
     char *bare = motet_copy(path, length), *typed = bare ? motet_path_parent(bare) : NULL;
     motet_names fellows = {0};
-    if (typed) list_of_type(typed, fellow, &fellows, NULL);
-    char *above = fellows.count ? motet_format("%s", typed) : bare ? motet_format("%s/..", bare) : NULL;
+    bool is_short = !typed || list_of_type(typed, fellow, &fellows, NULL) == MOTET_NO_MEMORY;
+    char *above = is_short ? NULL : fellows.count ? motet_format("%s", typed) : motet_format("%s/..", bare);
     motet_names_free(&fellows);
     motet_free(typed);
     motet_free(bare);
@@ -141,7 +137,9 @@ motet_status motet_heartmula_gather(motet_source *source, const motet_params *se
 {
     if (source->gguf && (motet_params_get(settings, "codec") || motet_params_get(settings, "tokenizer")))
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s holds its own codec and tokenizer; name no others", source->path);
-    bool is_lm = has_type(source->path, "heartmula"), is_codec = has_type(source->path, "heartcodec");
+    char type[TYPE_BYTES];
+    MOTET_TRY(motet_folder_model_type(source->path, type, sizeof type, err));
+    bool is_lm = strcmp(type, "heartmula") == 0, is_codec = strcmp(type, "heartcodec") == 0;
     char *parent = source->gguf        ? motet_path_parent(source->path)
                    : is_lm || is_codec ? folder_above(source->path, is_lm ? "heartcodec" : "heartmula")
                                        : motet_format("%s", source->path);

@@ -48,7 +48,7 @@ motet_status motet_sight_new(motet_image *image, const uint8_t *pixels, const mo
     json_t *json = json_pack("{s:i, s:i, s:i, s:i, s:i, s:b}", "width", given.width, "height", given.height, "tokens",
                              s->n_tokens, "seen_width", s->extent.width, "seen_height", s->extent.height, "capped",
                              s->extent.width != uncapped.width || s->extent.height != uncapped.height);
-    image->description = json_dumps(json, 0);
+    image->description = motet_json_text(json, 0);
     json_decref(json);
     if (!s->for_vision || !s->for_encoder || !s->rows || !image->description) return MOTET_OUT_OF_MEMORY(err);
     s->additions = s->rows + (size_t)s->n_tokens * m->lm.backbone.width;
