@@ -58,6 +58,7 @@ static bool fails(const char *call)
     long n = ++n_calls, first = setting("DISK_FAILS_AT");
     note(call);
     if (!first || n < first || (n > first && !setting("DISK_STAYS_FULL"))) return false;
+    if (getenv("DISK_FREED_BY") && access(getenv("DISK_FREED_BY"), F_OK) == 0) return false;
     if (setting("DISK_KILLS")) raise(SIGKILL);
     errno = ENOSPC;
     return true;
@@ -78,6 +79,12 @@ ssize_t pwrite(int descriptor, const void *bytes, size_t n_bytes, off_t offset)
     return -1;
 }
 
+/* SQLite uses the names that end in 64. */
+ssize_t pwrite64(int descriptor, const void *bytes, size_t n_bytes, off64_t offset)
+{
+    return pwrite(descriptor, bytes, n_bytes, offset);
+}
+
 #define FAILING(name, parameters, ...)                                                                                 \
     int name parameters                                                                                                \
     {                                                                                                                  \
@@ -86,6 +93,8 @@ ssize_t pwrite(int descriptor, const void *bytes, size_t n_bytes, off_t offset)
 
 FAILING(fsync, (int descriptor), descriptor)
 FAILING(ftruncate, (int descriptor, off_t length), descriptor, length)
+FAILING(fdatasync, (int descriptor), descriptor)
+FAILING(ftruncate64, (int descriptor, off64_t length), descriptor, length)
 FAILING(fallocate, (int descriptor, int mode, off_t offset, off_t length), descriptor, mode, offset, length)
 FAILING(rename, (const char *from, const char *to), from, to)
 

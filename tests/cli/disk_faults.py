@@ -6,6 +6,13 @@ from pathlib import Path
 
 import pytest
 
+IS_THOROUGH = bool(os.environ.get("MOTET_TEST_EVERY_WRITE"))
+
+
+def places_to_fail(calls):
+    """Unless it is thorough, only the last call of each kind."""
+    return range(1, len(calls) + 1) if IS_THOROUGH else {call: n for n, call in enumerate(calls, 1)}.values()
+
 
 @pytest.fixture(scope="session")
 def faulty_disk(tmp_path_factory, motet):
@@ -14,6 +21,7 @@ def faulty_disk(tmp_path_factory, motet):
     log          a file that gets the name of each call that writes, and "unclosed" for each file left open
     fails_at     which of those calls finds the disk full, from 1
     stays_full   so do all later ones
+    freed_by     until this file exists
     kills        the process is killed there instead
     needs_names  there are no nameless files, as on NFS
     lacks_links  nor any links, as on FAT

@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import socket
+import ssl
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ SOURCES = {
     "speech": PARITY / "lfm3-audio" / "model",
     "masks": PARITY / "instructsam" / "model",
 }
+# It trusts no certificates: nothing here has one, and loading them takes longer than starting a server.
+CLIENT = {"timeout": 120, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 QUICK_SONG = {"lyrics": "[Verse]\nla la", "tags": "organ", "codec_steps": 1, "codec_window": 7.44, "codec_guidance": 1}
 
 
@@ -134,8 +137,8 @@ def serving(motet, *flags, folder=".", key=None, env=None, cap=None):
             assert url, log.read_text()
             headers = {"Authorization": f"Bearer {key}"} if key else {}
             with (
-                httpx2.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as http,
-                httpx2.Client(timeout=120, trust_env=False) as plain,
+                httpx2.Client(base_url=url, headers=headers, **CLIENT) as http,
+                httpx2.Client(**CLIENT) as plain,
             ):
                 client = openai.OpenAI(base_url=f"{url}/v1", api_key=key or "none", max_retries=0, http_client=plain)
                 server = Server(process, url, state, log, http, client)

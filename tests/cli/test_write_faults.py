@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 import shutil
 import signal
@@ -10,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from disk_faults import IS_THOROUGH, places_to_fail
 from hub_files import NAME, contents_of
 from mock_hub import blob_name
 from model_files import ASK, LLAMA, SEGMENT, SEGMENT_MODEL, SING, SONG_MODEL, SPEECH_MODEL, TALK
 from parity_cases import PARITY
 
-IS_THOROUGH = bool(os.environ.get("MOTET_TEST_EVERY_WRITE"))
 CLIP = PARITY / "lfm3-audio/transcribe-greedy/clip.wav"
 SONG, SPEECH = (*SING, "-m", SONG_MODEL, "--min-seconds", 0.1), ("-m", SPEECH_MODEL, "--max-tokens", 3, "--seed", 1)
 MASKS = (*SEGMENT, "-m", SEGMENT_MODEL, "--threshold", 0)
@@ -100,11 +99,6 @@ def check_leftovers(whole, downloaded, was_killed):
             assert "No space left on device" in json.dumps(data)
         else:
             assert data == (downloaded | whole).get(name), f"{name} is not whole"
-
-
-def places_to_fail(calls):
-    """Unless it is thorough, only the last call of each kind."""
-    return range(1, len(calls) + 1) if IS_THOROUGH else {call: n for n, call in enumerate(calls, 1)}.values()
 
 
 @pytest.mark.parametrize(("name", "disk"), list(itertools.product(RUNS, DISKS)) if IS_THOROUGH else QUICK)

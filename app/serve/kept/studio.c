@@ -25,14 +25,36 @@ production *studio_running_song(const studio *s, const char *id)
 
 /* ---- Ending ---- */
 
+/* If this fails, the song's end stays in `unsaved`. */
+static motet_status save_end(studio *s, const char *id, motet_error *err)
+{
+    const json_t *end = json_object_get(s->unsaved, id);
+    json_t *values = json_pack("[s O O O O? O I]", id, json_object_get(end, "status"), json_object_get(end, "finished"),
+                               json_object_get(end, "error"), json_object_get(end, "seconds"),
+                               json_object_get(end, "ended"), (json_int_t)store_song_bytes(s->kept, id) + ROW_BYTES);
+    TRY(store_query(s->kept,
+                    "UPDATE songs SET status = ?2, finished = ?3, error = ?4, seconds = coalesce(?5, seconds), "
+                    "ended = coalesce(?6, ended), bytes = ?7 + length(request) WHERE id = ?1",
+                    allocated(values), NULL, err));
+    json_object_del(s->unsaved, id);
+    return MOTET_OK;
+}
+
+static motet_status save_ends(studio *s, motet_error *err)
+{
+    for (void *first; (first = json_object_iter(s->unsaved));) TRY(save_end(s, json_object_iter_key(first), err));
+    return MOTET_OK;
+}
+
 motet_status studio_settle(studio *s, const char *id, production *song, const char *status, const char *error,
                            motet_error *err)
 {
     bool has_ended = !same_text(status, "queued");
     const char *ended = !song ? NULL : song->was_refused ? "refused" : member_text(song->take.record, "ended");
-    json_t *values = allocated(json_pack("[s s o o o o]", id, status, has_ended ? json_real(store_now()) : json_null(),
-                                         text_to_json(error), song ? json_real(song->composed_s) : json_null(),
-                                         text_to_json(ended)));
+    json_t *end = allocated(json_pack(
+        "{ss so so so* so}", "status", status, "finished", has_ended ? json_real(store_now()) : json_null(), "error",
+        text_to_json(error), "seconds", song ? json_real(song->composed_s) : NULL, "ended", text_to_json(ended)));
+    json_object_set_new(s->unsaved, id, end);
     log_event(error ? "error" : "info", "song",
               json_pack("{ss ss so*}", "id", id, "status", status, "message", error ? text_to_json(error) : NULL));
     if (song) {
@@ -41,13 +63,7 @@ motet_status studio_settle(studio *s, const char *id, production *song, const ch
     }
     s->has_news = true;
     bell_ring(s->bell);
-    json_array_append_new(
-        values,
-        json_integer((json_int_t)store_song_bytes(s->kept, json_string_value(json_array_get(values, 0))) + ROW_BYTES));
-    return store_query(s->kept,
-                       "UPDATE songs SET status = ?2, finished = ?3, error = ?4, seconds = coalesce(?5, seconds), "
-                       "ended = coalesce(?6, ended), bytes = ?7 + length(request) WHERE id = ?1",
-                       values, NULL, err);
+    return save_ends(s, err);
 }
 
 static void conclude(studio *s, production *song, const char *status, const char *error)
@@ -66,14 +82,15 @@ static motet_status start(studio *s, const json_t *row, served_model *model, mot
 {
     const char *id = member_text(row, "id");
     json_t *found;
-    TRY(store_query_one(s->kept, "UPDATE songs SET status = 'running', error = NULL WHERE id = ? RETURNING request",
-                        json_pack("[s]", id), &found, err));
+    motet_error why = {"its request is damaged; submit it again"};
+    if (store_query_one(s->kept, "UPDATE songs SET status = 'running', error = NULL WHERE id = ? RETURNING request",
+                        json_pack("[s]", id), &found, &why) != MOTET_OK)
+        return studio_settle(s, id, NULL, "failed", why.message, err);
     json_t *request = found ? json_loads(member_text(found, "request"), 0, NULL) : NULL;
     production *song = &s->running[s->n_running++];
     *song = (production){.id = format_text("%s", id), .goes_alone = member_number(row, "crashes") > 0};
     log_event("info", "song", json_pack("{ss ss}", "id", id, "status", "running"));
     job_order order = {.model = model, .task = "sing", .urgency = URGENCY_PATIENT, .bell = s->bell};
-    motet_error why = {"its request is damaged; submit it again"};
     if (!member_text(request, "format") || production_start(song, s->kept, s->engine, order, request, &why) != MOTET_OK)
         conclude(s, song, "failed", why.message);
     json_decref(request);
@@ -93,6 +110,7 @@ static motet_status start_what_fits(studio *s, motet_error *err)
         const json_t *row = json_array_get(rows, i);
         served_model *model;
         problem p = {0};
+        if (json_object_get(s->unsaved, member_text(row, "id"))) continue;
         if (catalog_find(s->models, member_text(row, "model"), NEED_SONG, &model, &p) != MOTET_OK)
             status = store_query(s->kept, "UPDATE songs SET error = ?2 WHERE id = ?1 AND error IS NOT ?2",
                                  json_pack("[so]", member_text(row, "id"), text_to_json(p.error.message)), NULL, err);
@@ -132,6 +150,7 @@ static void *run(void *user)
         pthread_mutex_lock(&s->lock);
         bool looks = s->has_news || is_round;
         s->has_news = false;
+        if (is_round) log_trouble(save_ends(s, &err), &err);
         if (looks) log_trouble(start_what_fits(s, &err), &err);
         bool had_event = advance_songs(s);
         pthread_mutex_unlock(&s->lock);
@@ -139,6 +158,7 @@ static void *run(void *user)
     }
     pthread_mutex_lock(&s->lock);
     while (s->n_running) conclude(s, s->running, "queued", NULL);
+    log_trouble(save_ends(s, &err), &err);
     pthread_mutex_unlock(&s->lock);
     return NULL;
 }
@@ -175,6 +195,7 @@ motet_status studio_open(const serve_settings *settings, store *kept, catalog *m
                   .models = models,
                   .engine = engine,
                   .bell = bell_new(),
+                  .unsaved = allocated(json_object()),
                   .is_stopping = true};
     s->running = zeroed((size_t)settings->n_songs, sizeof *s->running);
     pthread_mutex_init(&s->lock, NULL);
@@ -198,5 +219,6 @@ void studio_close(studio *s)
     pthread_mutex_destroy(&s->lock);
     close(s->bell);
     free(s->running);
+    json_decref(s->unsaved);
     free(s);
 }

@@ -18,7 +18,8 @@ struct studio {
     pthread_mutex_t lock; /* For the rest, and for every change of a song's status. */
     production *running;
     size_t n_running;
-    bool has_news; /* A song may be ready to start. */
+    bool has_news;   /* A song may be ready to start. */
+    json_t *unsaved; /* By id, the last columns of songs whose end the disk had no room to record. */
 };
 
 /* Hold the lock for both. The first gives NULL if that song is not running. */

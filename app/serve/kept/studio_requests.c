@@ -12,8 +12,9 @@ bool song_has_ended(const json_t *song)
     return !same_text(member_text(song, "status"), "queued") && !same_text(member_text(song, "status"), "running");
 }
 
-static json_t *describe(const studio *s, const json_t *row)
+static json_t *describe(const studio *s, json_t *row)
 {
+    json_object_update(row, json_object_get(s->unsaved, member_text(row, "id")));
     const production *song = studio_running_song(s, member_text(row, "id"));
     json_t *request = json_loads(member_text(row, "request"), 0, NULL);
     double finished = member_number(row, "finished"), seconds = song ? song->composed_s : member_number(row, "seconds");
