@@ -67,7 +67,14 @@ test-threads: fetch-ggml $(VENV)/ready
 
 .PHONY: test-writes
 test-writes: motet $(VENV)/ready
-	MOTET_TEST_EVERY_WRITE=1 $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_write_faults.py
+	MOTET_TEST_EVERY_WRITE=1 $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_*write_faults.py
+
+.PHONY: test-faults
+test-faults: export MOTET_TEST_ALLOCATIONS ?= most
+test-faults: lend-ggml
+	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/sanitize --target test_faults --parallel $(JOBS)
+	build/sanitize/tests/test_faults $(if $(TRIALS),'$(TRIALS)')
 
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon

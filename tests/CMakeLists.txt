@@ -18,6 +18,7 @@ foreach(source ${programs})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT MOTET_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
+target_link_options(test_faults PRIVATE LINKER:--wrap=mmap,--wrap=munmap) # See unit/faults.c.
 
 # tests/install builds this itself, for another processor. Here it is kept compiling, and given to the linter.
 add_library(speech_probe OBJECT install/speech_probe.c)

@@ -59,22 +59,3 @@ motet_status step_quietly(motet_job *job)
         if (event->kind == MOTET_EVENT_DONE) return event->status;
     return MOTET_DONE;
 }
-
-size_t fail_every_allocation(const motet_params *params, motet_status (*feed)(motet_job *job))
-{
-    size_t n_failures = 0;
-    for (size_t failing = 1; failing == 1 || n_allocations >= failing - 1; failing++) {
-        motet_engine_trim(engine);
-        watch_allocations(failing);
-        motet_job *job;
-        motet_status status = motet_job_start(model, params, &job, &test_error);
-        if (status == MOTET_OK && feed) status = feed(job);
-        for (bool runs = status == MOTET_OK; runs;) runs = (status = step_quietly(job)) == MOTET_DONE;
-        motet_job_free(job);
-        motet_allocation_hook = NULL;
-        assert_true(status == MOTET_OK || status == MOTET_NO_MEMORY);
-        assert_int_equal(motet_engine_memory(engine, "cache"), 0);
-        n_failures += status == MOTET_NO_MEMORY;
-    }
-    return n_failures;
-}

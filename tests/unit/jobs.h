@@ -26,6 +26,3 @@ extern size_t n_allocations;
 void watch_allocations(size_t failing);
 /* A step whose events are not kept. Returns the job's status once it has ended, and MOTET_DONE until then. */
 motet_status step_quietly(motet_job *job);
-/* Runs a job again and again, failing each of its allocations in turn. `feed` may be NULL. Returns how many runs ended
- * for lack of memory; the others must succeed. */
-size_t fail_every_allocation(const motet_params *params, motet_status (*feed)(motet_job *job));

@@ -206,14 +206,6 @@ static void a_steady_step_allocates_nothing(void **state)
     discard(&s);
 }
 
-static void any_allocation_of_a_job_may_fail(void **state)
-{
-    (void)state;
-    motet_params *params = params_of("sing", SETTINGS("lyrics", "la", "seed", "1", LASTING("0.1"), QUICK_CODEC));
-    assert_true(fail_every_allocation(params, NULL) > 40);
-    motet_params_free(params);
-}
-
 static void a_job_that_does_not_fit_waits_for_another_to_end(void **state)
 {
     (void)state;
@@ -357,7 +349,6 @@ int main(void)
         cmocka_unit_test(a_take_or_a_job_gives_the_same_alone_as_among_others),
         cmocka_unit_test(jobs_share_their_passes),
         cmocka_unit_test(a_steady_step_allocates_nothing),
-        cmocka_unit_test(any_allocation_of_a_job_may_fail),
         cmocka_unit_test(a_job_that_does_not_fit_waits_for_another_to_end),
         cmocka_unit_test(cancelling_ends_a_job_at_the_next_step),
         cmocka_unit_test(low_memory_keeps_one_stage_at_a_time),

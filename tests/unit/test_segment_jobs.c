@@ -166,30 +166,6 @@ static void any_shape_of_image_keeps_to_its_token_limit(void **state)
     }
 }
 
-static void any_allocation_may_fail(void **state)
-{
-    (void)state;
-    motet_params *params = params_of("segment", SETTINGS("phrases", "a", "threshold", "0.65"));
-    size_t n_failures = 0;
-    for (size_t failing = 1; failing == 1 || n_allocations >= failing - 1; failing++) {
-        motet_engine_trim(engine);
-        watch_allocations(failing);
-        motet_image *image;
-        motet_job *job = NULL;
-        motet_status status = motet_image_new(model, pixels, 40, 30, NULL, &image, &test_error);
-        if (status == MOTET_OK) status = motet_job_start_on(image, params, &job, &test_error);
-        for (bool runs = status == MOTET_OK; runs;) runs = (status = step_quietly(job)) == MOTET_DONE;
-        motet_job_free(job);
-        motet_image_free(image);
-        motet_allocation_hook = NULL;
-        assert_true(status == MOTET_OK || status == MOTET_NO_MEMORY);
-        assert_int_equal(motet_engine_memory(engine, "cache"), 0);
-        n_failures += status == MOTET_NO_MEMORY;
-    }
-    assert_true(n_failures > 30);
-    motet_params_free(params);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,7 +173,6 @@ int main(void)
         cmocka_unit_test(jobs_share_an_image_and_finish_what_a_dropped_one_began),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(any_shape_of_image_keeps_to_its_token_limit),
-        cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, close_engine);
 }

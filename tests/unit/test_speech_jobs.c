@@ -385,30 +385,6 @@ static void bad_input_is_refused_and_the_job_goes_on(void **state)
     discard(&s);
 }
 
-static motet_status feed_two_turns(motet_job *job)
-{
-    MOTET_TRY(motet_job_feed(job, noise, HZ, &test_error));
-    if (job->inbox.takes_turns) MOTET_TRY(motet_job_end_turn(job, "Yes?", &test_error));
-    if (job->inbox.takes_turns) MOTET_TRY(motet_job_end_turn(job, "No.", &test_error));
-    motet_job_end_input(job);
-    return MOTET_OK;
-}
-
-static void any_allocation_of_a_job_may_fail(void **state)
-{
-    (void)state;
-    motet_params *jobs[] = {params_of("talk", SETTINGS("max-tokens", "7", "seed", "1")),
-                            params_of("transcribe", SETTINGS("max-tokens", "2")),
-                            params_of("transcribe", SETTINGS("max-tokens", "2", "live", "true")),
-                            params_of("say", SETTINGS("max-tokens", "1", "text", "Hi", "seed", "1")),
-                            params_of("ask", SETTINGS("max-tokens", "2", "prompt", "Hi", "think", "true"))};
-    assert_ok(motet_params_set_array(jobs[4], "audio", MOTET_PARAM_FLOATS, noise, HZ / 4, &test_error));
-    for (size_t i = 0; i < MOTET_COUNT(jobs); i++) {
-        assert_true(fail_every_allocation(jobs[i], i < 3 ? feed_two_turns : NULL) > 30);
-        motet_params_free(jobs[i]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -422,7 +398,6 @@ int main(void)
         cmocka_unit_test(silence_and_scraps_give_no_words),
         cmocka_unit_test(stretches_meet_at_pauses_and_cover_the_recording),
         cmocka_unit_test(bad_input_is_refused_and_the_job_goes_on),
-        cmocka_unit_test(any_allocation_of_a_job_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
