@@ -7,18 +7,21 @@ list(REMOVE_ITEM helpers ${programs})
 add_library(motet_test STATIC ${helpers})
 target_include_directories(motet_test PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(motet_test PUBLIC MOTET_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(motet_test PUBLIC $<TARGET_NAME_IF_EXISTS:motet_app> motet_static ${library_needs}
-                      PkgConfig::CMOCKA)
+target_link_libraries(motet_test PUBLIC motet_static ${library_needs} PkgConfig::CMOCKA)
 
 foreach(source ${programs})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
+    if(name STREQUAL test_faults)
+        target_link_options(${name} PRIVATE LINKER:--wrap=mmap,--wrap=munmap) # See unit/faults.c.
+    elseif(TARGET motet_app)
+        target_link_libraries(${name} PRIVATE motet_app)
+    endif()
     target_link_libraries(${name} PRIVATE motet_test)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT MOTET_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
-target_link_options(test_faults PRIVATE LINKER:--wrap=mmap,--wrap=munmap) # See unit/faults.c.
 
 # tests/install builds this itself, for another processor. Here it is kept compiling, and given to the linter.
 add_library(speech_probe OBJECT install/speech_probe.c)
