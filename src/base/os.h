@@ -13,6 +13,8 @@ void motet_os_sleep(double seconds);
 uint64_t motet_os_entropy(void);
 /* NULL if the variable is unset or empty. */
 const char *motet_os_env(const char *name);
+/* Whether this many more threads could run at once. It finds out by starting them. */
+bool motet_os_has_room_for_threads(int n_threads);
 /* The cores that the process may use, within its affinity and its cgroup's quota. */
 int motet_os_n_cores(void);
 /* The least quota, in cores, of the process's cgroup and those above it; 0 if none. `root` is "" but in tests. */

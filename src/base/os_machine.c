@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,6 +131,24 @@ int motet_os_n_cores(void)
     double quota = motet_os_cpu_quota("");
     if (quota > 0 && quota < n_cores) n_cores = (int)quota;
     return MOTET_MAX(n_cores, 1);
+}
+
+/* Each starts the next and waits for it, so all are alive when the last begins. */
+static void *start_rest(void *count)
+{
+    int *n_left = count;
+    pthread_t next;
+    if (*n_left == 0) return NULL;
+    --*n_left;
+    if (pthread_create(&next, NULL, start_rest, n_left) == 0) pthread_join(next, NULL);
+    else ++*n_left;
+    return NULL;
+}
+
+bool motet_os_has_room_for_threads(int n_threads)
+{
+    start_rest(&n_threads);
+    return n_threads == 0;
 }
 
 size_t motet_os_peak_bytes(void)

@@ -125,6 +125,11 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     d->memory = ggml_backend_dev_buffer_type(dev);
     d->backend = ggml_backend_dev_init(dev, NULL);
     if (d->is_cpu) d->kernels = motet_kernels_best(cap);
+    if (d->is_cpu && !motet_os_has_room_for_threads(d->n_threads - 1)) { /* ggml would abort. */
+        motet_error_write(err, "the process's limits leave no room for %d threads; lower --threads", d->n_threads);
+        motet_device_close(d);
+        return MOTET_NO_MEMORY;
+    }
     if (!d->backend || (d->is_cpu && !start_threads(d))) {
         motet_error_write(err, "the device %s did not start; try another with --device", d->name);
         motet_device_close(d);

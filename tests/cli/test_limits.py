@@ -77,6 +77,12 @@ def test_the_servers_flags_take_their_edges(motet, admitted):
         admitted(("serve", "--port", 0, "--state", "state", *values), env={"MOTET_API_KEY": None})
 
 
+def test_more_threads_than_there_is_room_for(motet, refused):
+    if motet.is_sanitized:
+        pytest.skip("a sanitized build has no cap")
+    refused(("ask", "-", "-m", LLAMA, "--threads", 512), "512 threads", "lower --threads", input="Hi", status=1)
+
+
 # ---- Text, and other files that are read whole ----
 
 
