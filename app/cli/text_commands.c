@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/recordings.h"
 #include "io/input.h"
+#include "util/buffer.h"
 #include "util/params.h"
 
 #include <stdlib.h>
@@ -102,11 +103,13 @@ static motet_status print_ids(const char *path, const char *text, size_t n_bytes
     motet_status status = motet_tokenize(tokenizer, text, n_bytes, 0, &ids, &n_ids, err);
     motet_tokenizer_close(tokenizer);
     TRY(status);
-    json_t *list = allocated(json_array());
-    for (size_t i = 0; i < n_ids; i++) json_array_append_new(list, allocated(json_integer(ids[i])));
-    status = console_print_json(list, err);
-    json_decref(list);
+    buffer list = {0}; /* As Jansson's values, it would take ten times the memory. */
+    buffer_print(&list, "[");
+    for (size_t i = 0; i < n_ids; i++) buffer_print(&list, "%s%d", i ? ", " : "", ids[i]);
+    buffer_print(&list, "]\n");
     motet_free(ids);
+    status = console_print(list.bytes, err);
+    buffer_free(&list);
     return status;
 }
 

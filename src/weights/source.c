@@ -54,6 +54,15 @@ motet_status motet_source_add_file(motet_source *source, motet_file *file, motet
     return MOTET_OUT_OF_MEMORY(err);
 }
 
+/* Where by_name has this name's number, or the empty slot where it would go. */
+static size_t slot_of(const motet_source *source, const char *name)
+{
+    for (uint64_t at = motet_hash_text(0, name);; at++) {
+        size_t slot = at % MOTET_COUNT(source->by_name), number = source->by_name[slot];
+        if (!number || strcmp(source->tensors.items[number - 1].name, name) == 0) return slot;
+    }
+}
+
 motet_status motet_source_add_tensor(motet_source *source, const char *prefix, const motet_stored *stored,
                                      uint64_t n_bytes, motet_error *err)
 {
@@ -69,9 +78,13 @@ motet_status motet_source_add_tensor(motet_source *source, const char *prefix, c
     motet_stored copy = *stored;
     copy.name = motet_format("%s%s", prefix, stored->name);
     if (copy.name && source->format == MOTET_FORMAT_MOTET) motet_packed_recognise(&copy);
-    if (copy.name && MOTET_PUSH(source->tensors, copy)) return MOTET_OK;
-    motet_free(copy.name);
-    return MOTET_OUT_OF_MEMORY(err);
+    if (!copy.name || !MOTET_PUSH(source->tensors, copy)) {
+        motet_free(copy.name);
+        return MOTET_OUT_OF_MEMORY(err);
+    }
+    uint16_t *number = &source->by_name[slot_of(source, copy.name)];
+    if (!*number) *number = (uint16_t)source->tensors.count;
+    return MOTET_OK;
 }
 
 motet_status motet_source_add_bytes(motet_source *source, const char *key, const char *origin, const void *bytes,
@@ -109,9 +122,8 @@ motet_status motet_source_add_side_file(motet_source *source, const char *key, c
 
 motet_stored *motet_source_tensor(const motet_source *source, const char *name)
 {
-    for (size_t i = 0; i < source->tensors.count; i++)
-        if (strcmp(source->tensors.items[i].name, name) == 0) return &source->tensors.items[i];
-    return NULL;
+    size_t number = source->by_name[slot_of(source, name)];
+    return number ? &source->tensors.items[number - 1] : NULL;
 }
 
 motet_side_file *motet_source_side_file(const motet_source *source, const char *key)

@@ -45,6 +45,7 @@ typedef struct {
     MOTET_LIST(motet_file *) files;
     MOTET_LIST(motet_stored) tensors;
     MOTET_LIST(motet_side_file) side_files;
+    uint16_t by_name[2 * MOTET_MAX_TENSORS]; /* A hash table of the tensors' numbers, from 1. */
 } motet_source;
 
 /* Empty: a family adds the files of its layout. */
