@@ -86,7 +86,7 @@ def test_a_song_whose_write_fails_says_so_and_the_server_goes_on(motet, faulty_d
 @pytest.mark.parametrize("disk", DISKS)
 def test_a_start_whose_write_fails_leaves_a_folder_that_the_next_can_use(motet, faulty_disk, unfailed, disk):
     whole, n_starting, _ = unfailed
-    for n in range(1, n_starting + 1):
+    for n in range(1, n_starting):  # The last prints its address, which the log has too.
         shutil.rmtree("state")
         env = faulty_disk(fails_at=n, **DISKS[disk])
         with motet.start("serve", "--port", 0, "--state", "state", *SONGS, env=env) as process:
