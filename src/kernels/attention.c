@@ -117,7 +117,7 @@ static void score_in_place(const task *t, int query, motet_span keys, int block_
 {
     motet_dots dots = {.weights = entries_at(t, &t->a->k, keys.first, keys.end - keys.first),
                        .n_rows = mix->n_rows,
-                       .y = t->work->scores[0] + keys.first - block_start,
+                       .y = t->work->scores[0] + (keys.first - block_start),
                        .y_stride = PACKED_KEYS};
     mix->values = entries_at(t, &t->a->v, keys.first, keys.end - keys.first);
     dots.ahead = (intptr_t)mix->values.data - (intptr_t)dots.weights.data;
@@ -131,7 +131,7 @@ static void attend_to_block(const task *t, motet_span queries, motet_span block)
 {
     motet_span keys = seen_by(t, queries, block);
     if (keys.first >= keys.end) return;
-    motet_mix mix = {.shares = t->work->scores[0] + keys.first - block.first,
+    motet_mix mix = {.shares = t->work->scores[0] + (keys.first - block.first),
                      .share_stride = PACKED_KEYS,
                      .n_rows = queries.end - queries.first};
     (t->is_packed ? score_packed : score_in_place)(t, queries.first, keys, block.first, &mix);
@@ -145,7 +145,7 @@ static void attend_to_block(const task *t, motet_span queries, motet_span block)
         mix.y[r] = result_at(t, query);
         mix.kept[r] = 1;
         if (own.first < own.end)
-            mix.kept[r] = t->kernels->soften(softmax, scores + own.first - block.first, own.end - own.first, scale);
+            mix.kept[r] = t->kernels->soften(softmax, scores + (own.first - block.first), own.end - own.first, scale);
     }
     t->kernels->mix(&mix);
 }
