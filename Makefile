@@ -76,6 +76,15 @@ test-faults: lend-ggml
 	cmake --build build/sanitize --target test_faults --parallel $(JOBS)
 	build/sanitize/tests/test_faults $(if $(TRIALS),'$(TRIALS)')
 
+.PHONY: fuzz
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
+fuzz: lend-ggml
+	@scripts/install-packages fuzz
+	cmake --preset fuzz -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/fuzz --target fuzz --parallel $(JOBS)
+	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(JOBS) -I {} scripts/fuzz {} $(FUZZ_SECONDS)
+
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon
 	cmake --build build/neon --parallel $(JOBS)

@@ -6,7 +6,9 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" MOTET_X86_64)
 if(MOTET_X86_64)
     set(avx2 -mavx2 -mfma -mf16c)
-    if(MOTET_SANITIZE MATCHES address)
+    if(MOTET_SANITIZE MATCHES fuzzer)
+        list(APPEND avx2 -O2 -fno-sanitize=all -Qunused-arguments) # Checked, they take minutes to compile.
+    elseif(MOTET_SANITIZE MATCHES address)
         # In unrolled code these take minutes to compile, and ASan still checks every access.
         list(APPEND avx2 -fno-sanitize-address-use-after-scope
              -fno-sanitize=pointer-overflow,null,object-size,bounds,alignment)

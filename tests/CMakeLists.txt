@@ -28,6 +28,7 @@ add_library(speech_probe OBJECT install/speech_probe.c)
 target_link_libraries(speech_probe PRIVATE motet::motet)
 
 if(TARGET motet_app)
+    add_subdirectory(fuzz)
     add_executable(picture_probe picture_probe.c)
     target_link_libraries(picture_probe PRIVATE motet_app)
     set_target_properties(picture_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
