@@ -85,6 +85,10 @@ fuzz: lend-ggml
 	cmake --build build/fuzz --target fuzz --parallel $(JOBS)
 	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(JOBS) -I {} scripts/fuzz {} $(FUZZ_SECONDS)
 
+.PHONY: bench-scaling
+bench-scaling: motet $(VENV)/ready
+	$(VENV)/bin/python bench/scaling.py
+
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon
 	cmake --build build/neon --parallel $(JOBS)
