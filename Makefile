@@ -1,6 +1,8 @@
 # The short ways in. CMake does the building: see docs/building.md.
 VENV := build/venv
 JOBS ?= $(shell nproc)
+# auto, cuda, vulkan or none.
+GPU ?= auto
 C_FILES = $(shell find include src app examples tests -name '*.[ch]')
 ARM_FILES = $(wildcard src/kernels/arm/*.c)
 FOREIGN_FILES = $(ARM_FILES) $(if $(filter x86_64,$(shell uname -m)),,src/kernels/x86/%)
@@ -89,6 +91,19 @@ fuzz: lend-ggml
 bench-scaling: motet $(VENV)/ready
 	$(VENV)/bin/python bench/scaling.py
 
+# The first variable offers ggml a device that is only software; the second keeps its products in float32.
+.PHONY: test-vulkan
+test-vulkan: export GGML_VK_VISIBLE_DEVICES ?= 0
+test-vulkan: export GGML_VK_DISABLE_F16 = 1
+test-vulkan: export MOTET_TEST_DEVICE = vulkan
+test-vulkan: fetch-ggml $(VENV)/ready
+	@scripts/install-packages vulkan
+	headers=$$(scripts/fetch-vulkan-headers build/deps/vulkan) && cmake --preset vulkan \
+	    -DVulkan_INCLUDE_DIR="$$headers" -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --build build/vulkan --target motet test_graph test_ops test_stack --parallel $(JOBS)
+	ctest --test-dir build/vulkan --output-on-failure --parallel $(JOBS) -R 'test_(graph|ops|stack)'
+	MOTET=build/vulkan/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command
+
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon
 	cmake --build build/neon --parallel $(JOBS)
@@ -141,7 +156,8 @@ format: $(VENV)/ready
 
 configure:
 	@scripts/install-packages build
-	cmake --preset default $(CMAKE_FLAGS) --log-level=WARNING
+	gpu=$$($(if $(MOTET_GGML_PREFIX),true,scripts/gpu-flags $(GPU))) && eval "set -- $$gpu" && \
+	cmake --preset default "$$@" $(CMAKE_FLAGS) --log-level=WARNING
 
 fetch-ggml:
 	@scripts/install-packages build
