@@ -23,6 +23,21 @@ foreach(source ${programs})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT MOTET_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
+# A backend is written against a header that only ggml's source has.
+find_path(GGML_PRIVATE_HEADERS ggml-backend-impl.h PATHS ${ggml_source}/src ${MOTET_GGML_SOURCE}/src NO_DEFAULT_PATH)
+if(GGML_PRIVATE_HEADERS)
+    add_library(mock_card MODULE card/mock_card.c)
+    add_executable(test_card card/test_card.c card/mock_card.c)
+    target_link_libraries(mock_card PRIVATE ${ggml_libraries})
+    target_link_libraries(test_card PRIVATE motet_test)
+    foreach(target mock_card test_card)
+        target_include_directories(${target} SYSTEM PRIVATE ${GGML_PRIVATE_HEADERS})
+        set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    endforeach()
+    add_test(NAME test_card COMMAND test_card)
+endif()
+
 # tests/install builds this itself, for another processor. Here it is kept compiling, and given to the linter.
 add_library(speech_probe OBJECT install/speech_probe.c)
 target_link_libraries(speech_probe PRIVATE motet::motet)

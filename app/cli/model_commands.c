@@ -4,6 +4,7 @@
 #include "hub/space.h"
 #include "io/output.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static motet_status keep_converted(session *run, int64_t *n_freed, motet_error *err)
@@ -100,21 +101,39 @@ static void add_rows(char **text, json_t *object, int indent)
     }
 }
 
+static void add_memory(char **text, json_t *tasks)
+{
+    append_text(text, "\nThe peak memory of a job at its defaults:\n");
+    for (void *task = json_object_iter(tasks); task; task = json_object_iter_next(tasks, task)) {
+        json_t *devices = json_object_iter_value(task);
+        for (void *at = json_object_iter(devices); at; at = json_object_iter_next(devices, at)) {
+            double peak = ceil(member_number(json_object_iter_value(at), "peak_bytes") / 1e6);
+            double least = ceil(member_number(json_object_iter_value(at), "least_bytes") / 1e6);
+            append_text(text, "  %-12s %6.0f MB on %s", json_object_iter_key(task), peak, json_object_iter_key(at));
+            if (least < peak) append_text(text, ", or %.0f MB with one stage at a time", least);
+            append_text(text, "\n");
+        }
+    }
+}
+
 static motet_status inspect(session *run, motet_error *err)
 {
     char *json, *text = NULL;
     TRY(session_open_engine(run, err));
     TRY(session_locate(run, (hub_options){.conversion = HUB_CONVERTS_NEVER}, err));
     TRY(motet_model_inspect(run->engine, run->location.path, run->model_settings, &json, err));
-    json_t *report = parse_report(json);
-    add_rows(&text, report, 0);
+    json_t *report = parse_report(json), *rows = allocated(json_copy(report));
+    json_object_del(rows, "memory");
+    add_rows(&text, rows, 0);
+    json_decref(rows);
+    add_memory(&text, json_object_get(report, "memory"));
     append_text(&text, "\nEvery tensor is there, has the right shape, and is finite.\n");
     return session_report(run, report, text, err);
 }
 
 const cli_command inspect_command = {
     .name = "inspect",
-    .summary = "Say what a model is, and check every tensor",
+    .summary = "Say what a model is and what memory it needs, and check every tensor",
     .usage = "-m MODEL [FLAG...]",
     .run = inspect,
 };

@@ -110,7 +110,8 @@ static motet_status identify(const cli_command *command, const char *spelt, flag
 
 /* ---- Values ---- */
 
-/* From the reference script's spelling or unit to ours. Anything else is left for the table to refuse. Yours. */
+/* From the reference script's spelling, or from another unit, to ours. Anything else is left for the table to refuse.
+ * Yours. */
 static char *translate(const char *spelt, const char *value)
 {
     static const char *const types[][2] = {
@@ -121,6 +122,8 @@ static char *translate(const char *spelt, const char *value)
     char *end;
     double number = strtod(value, &end);
     if (same_text(spelt, "--max_audio_length_ms") && end > value && !*end) return format_text("%.15g", number / 1000);
+    if (same_text(spelt, "--memory-limit") && size_from_text(value) >= 1)
+        return format_text("%.0f", size_from_text(value));
     for (size_t i = 0; ends_with(spelt, "_dtype") && i < COUNT(types); i++)
         if (strcasecmp(value, types[i][0]) == 0) return format_text("%s", types[i][1]);
     for (size_t i = 0; same_text(spelt, "--lazy_load") && i < COUNT(truths); i++)

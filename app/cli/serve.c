@@ -15,18 +15,12 @@ enum { LAST_RESORT_S = 9 };
 
 typedef enum { WHOLE, FRACTION, SIZE } number_kind;
 
-/* A size may end in K, M, G or T, each a thousand times the last, or 1024 times with an i; and then in B. */
 static double read_number(const char *text, number_kind kind)
 {
-    static const char prefixes[] = "KMGT";
+    if (kind == SIZE) return size_from_text(text);
     char *rest;
     double value = strtod(text, &rest);
-    const char *prefix = kind == SIZE && *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
-    if (rest == text) return NAN;
-    if (prefix)
-        value *= pow(rest[1] == 'i' ? 1024 : 1000, (double)(prefix - prefixes + 1)), rest += rest[1] == 'i' ? 2 : 1;
-    if (kind == SIZE && toupper((unsigned char)*rest) == 'B') rest++;
-    return *rest || (kind == WHOLE && value != floor(value)) ? NAN : kind == SIZE ? floor(value) : value;
+    return rest == text || *rest || (kind == WHOLE && value != floor(value)) ? NAN : value;
 }
 
 static motet_status read_numbers(const session *run, serve_settings *s, motet_error *err)

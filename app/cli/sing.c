@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/songs.h"
+#include "io/files.h"
 #include "io/input.h"
 #include "io/npy.h"
 #include "song/record.h"
@@ -128,9 +129,7 @@ static motet_status choose_params(sing_plan *plan, motet_error *err)
 
 static bool writes_over_source(const song_run *songs, const song_take *take)
 {
-    struct stat a, b;
-    return songs->source.path && take->codes_path && stat(songs->source.path, &a) == 0 &&
-           stat(take->codes_path, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return songs->source.path && take->codes_path && is_same_file(songs->source.path, take->codes_path);
 }
 
 /* Where the unbroken run would have written. Yours. */

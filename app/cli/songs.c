@@ -174,6 +174,7 @@ static motet_status on_compose_event(void *user, const motet_event *event, motet
         console_progress(event->stage, event->done, event->total, event->unit, songs->n_composing > 0);
         return MOTET_OK;
     }
+    if (event->kind == MOTET_EVENT_NOTICE) console_note("%s", event->text);
     song_take *take = &songs->takes[event->take];
     if (event->kind == MOTET_EVENT_STOP) songs->n_composing--;
     if (event->kind == MOTET_EVENT_START) {

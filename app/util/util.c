@@ -1,5 +1,7 @@
 #include "util/util.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +84,22 @@ void append_text(char **text, const char *format, ...)
     *text = allocated(realloc(*text, n_before + n_more));
     memcpy(*text + n_before, more, n_more);
     free(more);
+}
+
+double size_from_text(const char *text)
+{
+    static const char prefixes[] = "KMGT";
+    char *rest;
+    double value = strtod(text, &rest);
+    if (rest == text) return NAN;
+    const char *prefix = *rest ? strchr(prefixes, toupper((unsigned char)*rest)) : NULL;
+    if (prefix) {
+        bool is_binary = rest[1] == 'i';
+        value *= pow(is_binary ? 1024 : 1000, (double)(prefix - prefixes + 1));
+        rest += 1 + is_binary;
+    }
+    if (toupper((unsigned char)*rest) == 'B') rest++;
+    return *rest ? NAN : floor(value);
 }
 
 double clock_seconds(void)

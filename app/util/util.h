@@ -43,6 +43,9 @@ uint64_t random_bits(void);
 /* 64-bit FNV-1a. It is stored in files. */
 uint64_t checksum(const void *bytes, size_t n_bytes);
 
+/* It may end in K, M, G or T, each a thousand times the last, or 1024 times with an i; and then in B. Else NaN. */
+double size_from_text(const char *text);
+
 bool same_text(const char *a, const char *b);         /* NULL equals only NULL. */
 bool ends_with(const char *text, const char *ending); /* In either case. */
 /* What follows the last slash. Borrowed. */

@@ -128,7 +128,9 @@ MOTET_API void motet_model_close(motet_model *model);
 MOTET_API motet_status motet_model_convert(motet_engine *engine, const char *path, const motet_params *settings,
                                            const char *destination, motet_error *err);
 /* Reads every tensor that the model needs, converting nothing, and fails if one is missing, misshapen or not finite.
- * *json is yours: motet_model_describe's keys for the source as it is stored, and "types" (tensors of each type). */
+ * *json is yours: motet_model_describe's keys for the source as it is stored; "types" (tensors of each type); "memory"
+ * (by task and then by device, the "peak_bytes" of a usual job and the "least_bytes" that it can do with); and
+ * "peak_bytes" (the most of those). */
 MOTET_API motet_status motet_model_inspect(motet_engine *engine, const char *path, const motet_params *settings,
                                            char **json, motet_error *err);
 /* The same, but quick: it checks names, types and shapes, and reads no tensor whole. */
@@ -187,7 +189,8 @@ typedef struct {
     const char *language; /* What a segment was spoken in, such as "en"; NULL if the model does not say. */
 } motet_event;
 
-/* Checks the request and queues it; computes nothing. The parameters are copied. */
+/* Checks the request and queues it; computes nothing. The parameters are copied. Its first step works out its peak
+ * memory: it then runs in a way that fits, waits for other jobs, or ends with MOTET_NO_MEMORY. */
 MOTET_API motet_status motet_job_start(motet_model *model, const motet_params *params, motet_job **job,
                                        motet_error *err);
 /* The job's oldest unread event, or NULL. Borrowed until the next call of this or of motet_engine_step.

@@ -26,7 +26,7 @@ def model_path(path: Path) -> bytes:
 
 
 class Engine(Resource):
-    """Runs models and their jobs. `settings` are `device` and `threads`.
+    """Runs models and their jobs. `settings` are `device`, `threads` and `memory_limit` (in bytes).
 
     `on_progress(what, done, total)` hears of slow work outside jobs, such as converting a model. To cancel that, raise.
     """

@@ -21,6 +21,8 @@ int motet_os_n_cores(void);
 double motet_os_cpu_quota(const char *root);
 /* Likewise for memory, in bytes. */
 double motet_os_memory_limit(const char *root);
+/* What could be had without swapping, with the files that are cached; SIZE_MAX if the system does not say. */
+size_t motet_os_available_bytes(const char *root);
 /* The peak of resident memory, mapped files included. */
 size_t motet_os_peak_bytes(void);
 void motet_os_reset_peak(void);

@@ -104,6 +104,13 @@ double motet_os_memory_limit(const char *root)
     return least_of_groups(root, memory_in);
 }
 
+size_t motet_os_available_bytes(const char *root)
+{
+    char text[512];
+    const char *line = strstr(read_small(text, sizeof text, root, "proc/meminfo"), "MemAvailable:");
+    return line ? strtoull(line + strlen("MemAvailable:"), NULL, 10) * 1024 : SIZE_MAX;
+}
+
 /* Two threads on one core share its vector units, and ggml's barrier spins, so a core counts once. But it takes a few
  * threads to keep memory busy, so up to four always count. */
 static int n_allowed_cores(void)

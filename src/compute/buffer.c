@@ -10,9 +10,14 @@ void motet_buffer_begin(motet_buffer *buffer, size_t n_tensors)
         (motet_buffer){.ctx = ggml_init((struct ggml_init_params){n_tensors * ggml_tensor_overhead(), NULL, true})};
 }
 
+size_t motet_buffer_bytes(const motet_buffer *buffer, const motet_device *device)
+{
+    return ggml_backend_alloc_ctx_tensors_from_buft_size(buffer->ctx, device->memory);
+}
+
 motet_status motet_buffer_allocate(motet_buffer *buffer, motet_device *device, const char *what, motet_error *err)
 {
-    size_t n_bytes = ggml_backend_alloc_ctx_tensors_from_buft_size(buffer->ctx, device->memory);
+    size_t n_bytes = motet_buffer_bytes(buffer, device);
     if (!device->is_cpu) {
         if (motet_may_allocate(n_bytes))
             buffer->memory = ggml_backend_alloc_ctx_tensors_from_buft(buffer->ctx, device->memory);

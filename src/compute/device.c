@@ -122,6 +122,7 @@ motet_status motet_device_open(const char *name, int n_threads, motet_device **d
     d->is_cpu = ggml_backend_dev_type(dev) == GGML_BACKEND_DEVICE_TYPE_CPU;
     d->has_tf32 = strcmp(ggml_backend_reg_name(ggml_backend_dev_backend_reg(dev)), "CUDA") == 0;
     d->n_threads = n_threads ? n_threads : MOTET_MIN(motet_os_n_cores(), GGML_MAX_N_THREADS);
+    d->spare_bytes = SIZE_MAX;
     d->memory = ggml_backend_dev_buffer_type(dev);
     d->backend = ggml_backend_dev_init(dev, NULL);
     if (d->is_cpu) d->kernels = motet_kernels_best(cap);
@@ -161,6 +162,16 @@ size_t motet_device_memory(const motet_device *device)
     ggml_backend_dev_memory(ggml_backend_get_device(device->backend), &n_free, &n_bytes);
     double granted = device->is_cpu ? motet_os_memory_limit("") : 0;
     return granted > 0 && granted < (double)n_bytes ? (size_t)granted : n_bytes;
+}
+
+/* The CPU's weights are a mapped file, which its system already counts as available. */
+size_t motet_device_room(const motet_device *device)
+{
+    size_t n_free, n_bytes, most = motet_device_memory(device);
+    ggml_backend_dev_memory(ggml_backend_get_device(device->backend), &n_free, &n_bytes);
+    if (most == 0) return SIZE_MAX; /* It does not say. */
+    size_t room = device->is_cpu ? motet_os_available_bytes("") : n_free + device->weight_bytes + device->cache_bytes;
+    return room < most ? MOTET_MIN(room + device->work_bytes, most) : most;
 }
 
 motet_status motet_device_full(const motet_device *device, const char *what, size_t n_bytes, motet_error *err)

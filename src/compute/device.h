@@ -21,6 +21,7 @@ typedef struct {
     bool has_tf32;                        /* Its F32 products may round their factors to 11 bits. */
     motet_graph *kept[MOTET_KEPT_GRAPHS]; /* The most recently used first. */
     size_t weight_bytes, cache_bytes, work_bytes;
+    size_t spare_bytes; /* Promised to no job, so kept graphs and roomy pools may have it. */
 } motet_device;
 
 /* `name` is "auto", or a backend with an optional ":INDEX". 0 threads means all that the process is granted. */
@@ -29,6 +30,8 @@ void motet_device_close(motet_device *device);
 const char *motet_device_description(const motet_device *device);
 /* All the memory that it has; for the CPU, within what the process is granted. */
 size_t motet_device_memory(const motet_device *device);
+/* What Motet could have of that: what is free, and what it has already. */
+size_t motet_device_room(const motet_device *device);
 
 /* Fails for lack of the device's memory, with the figures and a remedy. */
 motet_status motet_device_full(const motet_device *device, const char *what, size_t n_bytes, motet_error *err);

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Kept graphs beyond the newest may hold this much work memory in all. */
+/* Kept graphs beyond the newest may hold this much work memory in all, if the device can spare it. */
 static const size_t KEPT_BYTES = (size_t)128 << 20;
 static const size_t LARGE_BYTES = (size_t)1 << 20;
 
@@ -29,7 +29,38 @@ tensor *motet_graph_input(motet_graph *g, enum ggml_type type, int64_t ne0, int6
 {
     tensor *input = ggml_new_tensor_3d(g->ctx, type, ne0, ne1, ne2);
     ggml_set_input(input);
+    tensor *parcel = g->parcel;
+    if (!parcel) return input;
+    input->view_src = parcel;
+    input->view_offs = GGML_PAD(ggml_nbytes(parcel), ggml_backend_buft_get_alignment(g->device->memory));
+    parcel->ne[0] = (int64_t)(input->view_offs + ggml_nbytes(input));
+    parcel->nb[1] = parcel->nb[2] = parcel->nb[3] = parcel->ne[0];
     return input;
+}
+
+void motet_graph_use_parcel(motet_graph *g)
+{
+    if (g->device->is_cpu) return;
+    g->parcel = motet_graph_input(g, GGML_TYPE_I8, 0, 1, 1); /* Each later input lengthens it. */
+    motet_graph_output(g, g->parcel);                        /* So that no node takes over its memory. */
+}
+
+void *motet_graph_place_of(const motet_graph *g, const tensor *input)
+{
+    if (!input || !input->data) return NULL;
+    return g->parcel ? g->staging + input->view_offs : input->data;
+}
+
+static size_t staged_output_at(const motet_graph *g)
+{
+    return GGML_PAD(ggml_nbytes(g->parcel), GGML_MEM_ALIGN);
+}
+
+const void *motet_graph_fetch(const motet_graph *g, const tensor *output)
+{
+    if (!g->parcel) return output->data;
+    ggml_backend_tensor_get(output, g->staging + staged_output_at(g), 0, ggml_nbytes(output));
+    return g->staging + staged_output_at(g);
 }
 
 void motet_graph_add(motet_graph *g, tensor *node)
@@ -51,9 +82,9 @@ void motet_graph_cut(motet_graph *g, tensor *node)
     if (g->device->is_cpu && g->n_cuts < MOTET_GRAPH_CUTS) g->cuts[g->n_cuts++] = ggml_graph_n_nodes(g->nodes);
 }
 
-motet_status motet_graph_finish(motet_graph *g, motet_error *err)
+static motet_status check_ops(const motet_graph *g, motet_error *err)
 {
-    motet_device *device = g->device;
+    const motet_device *device = g->device;
     for (int i = 0; i < ggml_graph_n_nodes(g->nodes); i++) {
         const tensor *node = ggml_graph_node(g->nodes, i);
         if (!ggml_backend_supports_op(device->backend, node))
@@ -61,6 +92,41 @@ motet_status motet_graph_finish(motet_graph *g, motet_error *err)
                               device->name, ggml_op_desc(node),
                               ggml_type_name((node->src[0] ? node->src[0] : node)->type));
     }
+    return MOTET_OK;
+}
+
+/* Leaves the last place free. A graph that is too large goes alone: the small ones behind it are a song's steps. */
+static void make_room(motet_device *device)
+{
+    size_t n_left = 0, room = MOTET_MIN(KEPT_BYTES, device->spare_bytes);
+    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
+        motet_graph *g = device->kept[i];
+        device->kept[i] = NULL;
+        if (g->work_bytes > room || n_left + 1 == MOTET_KEPT_GRAPHS) {
+            motet_graph_free(g);
+            continue;
+        }
+        room -= g->work_bytes;
+        device->kept[n_left++] = g;
+    }
+}
+
+static bool allocate_staging(motet_graph *g)
+{
+    size_t output_bytes = 0;
+    for (int i = 0; i < ggml_graph_n_nodes(g->nodes); i++) {
+        const tensor *node = ggml_graph_node(g->nodes, i);
+        if (node->flags & GGML_TENSOR_FLAG_OUTPUT) output_bytes = MOTET_MAX(output_bytes, ggml_nbytes(node));
+    }
+    return (g->staging = motet_alloc(staged_output_at(g) + output_bytes, 1));
+}
+
+motet_status motet_graph_finish(motet_graph *g, motet_error *err)
+{
+    motet_device *device = g->device;
+    MOTET_TRY(check_ops(g, err));
+    if (g->parcel && !allocate_staging(g)) return MOTET_OUT_OF_MEMORY(err);
+    make_room(device);
     g->allocator = ggml_gallocr_new(device->memory);
     if (!ggml_gallocr_reserve(g->allocator, g->nodes) ||
         !motet_may_allocate(ggml_gallocr_get_buffer_size(g->allocator, 0)) ||
@@ -72,6 +138,32 @@ motet_status motet_graph_finish(motet_graph *g, motet_error *err)
     g->work_bytes = ggml_gallocr_get_buffer_size(g->allocator, 0);
     device->work_bytes += g->work_bytes;
     return MOTET_OK;
+}
+
+/* ggml finds room for any leaf with no address, so weights and caches that have none yet borrow one. */
+static void readdress_leaves(const motet_graph *g, const void *from, void *to)
+{
+    for (int i = 0; i < ggml_graph_n_nodes(g->nodes); i++) {
+        tensor **sources = ggml_graph_node(g->nodes, i)->src;
+        for (int j = 0; j < GGML_MAX_SRC; j++) {
+            tensor *t = sources[j];
+            if (t && t->op == GGML_OP_NONE && !(t->flags & GGML_TENSOR_FLAG_INPUT) && t->data == from) t->data = to;
+        }
+    }
+}
+
+motet_status motet_graph_weigh(motet_graph *g, motet_tenure tenure, motet_footprint *footprint, motet_error *err)
+{
+    motet_status status = check_ops(g, err);
+    size_t n_bytes = 0;
+    readdress_leaves(g, NULL, g);
+    g->allocator = ggml_gallocr_new(g->device->memory);
+    if (status == MOTET_OK) ggml_gallocr_reserve_n_size(g->allocator, g->nodes, NULL, NULL, &n_bytes);
+    readdress_leaves(g, g, NULL);
+    if (tenure == MOTET_HELD) footprint->held_bytes += n_bytes;
+    else footprint->passing_bytes = MOTET_MAX(footprint->passing_bytes, n_bytes);
+    motet_graph_free(g);
+    return status;
 }
 
 void motet_graph_set(tensor *input, const void *values)
@@ -90,6 +182,7 @@ static motet_status compute(const motet_graph *g, struct ggml_cgraph *nodes, mot
 
 motet_status motet_graph_run(motet_graph *g, motet_error *err)
 {
+    if (g->parcel) ggml_backend_tensor_set(g->parcel, g->staging, 0, ggml_nbytes(g->parcel));
     return compute(g, g->nodes, err);
 }
 
@@ -114,6 +207,7 @@ void motet_graph_free(motet_graph *g)
     g->device->work_bytes -= g->work_bytes;
     ggml_gallocr_free(g->allocator);
     ggml_free(g->ctx);
+    motet_free(g->staging);
     bool was_large = g->device->is_cpu && g->work_bytes >= LARGE_BYTES;
     motet_free(g);
     if (was_large) motet_os_trim_heap();
@@ -137,26 +231,9 @@ motet_graph *motet_graph_find(motet_device *device, const motet_graph_key *key)
     return NULL;
 }
 
-/* Leaves the last place free. A graph that is too large goes alone: the small ones behind it are a song's steps. */
-static void make_room(motet_device *device)
-{
-    size_t n_left = 0, room = KEPT_BYTES;
-    for (size_t i = 0; i < MOTET_KEPT_GRAPHS && device->kept[i]; i++) {
-        motet_graph *g = device->kept[i];
-        device->kept[i] = NULL;
-        if (g->work_bytes > room || n_left + 1 == MOTET_KEPT_GRAPHS) {
-            motet_graph_free(g);
-            continue;
-        }
-        room -= g->work_bytes;
-        device->kept[n_left++] = g;
-    }
-}
-
 motet_status motet_graph_keep(motet_graph *g, const motet_graph_key *key, motet_error *err)
 {
     motet_device *device = g->device;
-    make_room(device);
     motet_status status = motet_graph_finish(g, err);
     if (status != MOTET_OK) {
         motet_graph_free(g);

@@ -28,12 +28,21 @@ struct motet_graph {
     } prepared;                       /* The last activation that was quantised, for the products that share it. */
     tensor *turns[MOTET_GRAPH_TURNS]; /* Likewise, RoPE's latest tables. */
 
+    tensor *parcel; /* If the inputs are parts of one tensor. */
+    char *staging;  /* The host's copy of that, then room for an output. */
     struct ggml_cgraph *nodes, *slice;
     ggml_gallocr_t allocator;
     motet_graph_key key;
     size_t work_bytes;
     int cuts[MOTET_GRAPH_CUTS], n_cuts;
 };
+
+/* What some work will take of a device, beside weights. */
+typedef struct {
+    size_t cache_bytes;   /* Keys and values. */
+    size_t held_bytes;    /* Other buffers and graphs that it has all along. */
+    size_t passing_bytes; /* The largest graph that comes and goes. */
+} motet_footprint;
 
 /* `ports` is a zeroed block of `port_bytes`. */
 motet_status motet_graph_new(motet_device *device, size_t max_nodes, size_t port_bytes, bool exact, motet_graph **g,
@@ -47,6 +56,10 @@ tensor *motet_graph_output(motet_graph *g, tensor *node);
 void motet_graph_cut(motet_graph *g, tensor *node);
 /* Checks that the device runs every node, and allocates. */
 motet_status motet_graph_finish(motet_graph *g, motet_error *err);
+/* In place of that: checks likewise, counts what it would allocate, and frees the graph. The tensors that it reads
+ * need have no memory. */
+typedef enum { MOTET_HELD, MOTET_PASSING } motet_tenure;
+motet_status motet_graph_weigh(motet_graph *g, motet_tenure tenure, motet_footprint *footprint, motet_error *err);
 
 /* Inputs that the graph turned out not to need, and NULL, are skipped. */
 void motet_graph_set(tensor *input, const void *values);
@@ -56,7 +69,15 @@ int motet_graph_n_slices(const motet_graph *g);
 motet_status motet_graph_run_slice(motet_graph *g, int slice, motet_error *err);
 void motet_graph_free(motet_graph *g);
 
-/* The device's bounded cache. A graph that is found or kept is borrowed until the next one is kept. */
+/* Off the CPU each copy is a wait, so a step sends all its inputs as one parcel, and fetches its output whole. Call the
+ * first before making an input, and then use the other two in place of motet_graph_set and ggml's own reads. */
+void motet_graph_use_parcel(motet_graph *g);
+/* Where to write an input before a run. NULL for one that the graph turned out not to need, and for NULL. */
+void *motet_graph_place_of(const motet_graph *g, const tensor *input);
+/* Borrowed until the next run. */
+const void *motet_graph_fetch(const motet_graph *g, const tensor *output);
+
+/* The device's bounded cache. A graph that is found or kept is borrowed until another is finished. */
 motet_graph *motet_graph_find(motet_device *device, const motet_graph_key *key);
 /* Finishes a graph and hands it to the cache; frees it on failure. */
 motet_status motet_graph_keep(motet_graph *g, const motet_graph_key *key, motet_error *err);

@@ -155,13 +155,29 @@ static tensor *flash_attention(motet_graph *g, tensor *q, tensor *k, tensor *v, 
     return ggml_backend_supports_op(g->device->backend, y) ? y : NULL;
 }
 
+/* CUDA has none for heads of 32. Zeros change no score, and cost far less than keeping every score. */
+static tensor *padded_flash_attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *mask, float scale)
+{
+    enum { USUAL_HEAD = 64 };
+    int n_zeros = USUAL_HEAD - (int)q->ne[0];
+    if (n_zeros <= 0 || k->type != GGML_TYPE_F32) return NULL;
+    tensor *padded[] = {q, k, v};
+    for (int i = 0; i < 3; i++) padded[i] = ggml_pad(g->ctx, ggml_cont(g->ctx, padded[i]), n_zeros, 0, 0, 0);
+    tensor *y = flash_attention(g, padded[0], padded[1], padded[2], mask, scale);
+    if (!y) return NULL;
+    return ggml_cont(g->ctx,
+                     ggml_view_4d(g->ctx, y, q->ne[0], y->ne[1], y->ne[2], y->ne[3], y->nb[1], y->nb[2], y->nb[3], 0));
+}
+
 /* q: [head_dim, heads, T, B]; k, v: [head_dim, S, kv_heads, B] -> [head_dim * heads, T, B] */
 static tensor *attention(motet_graph *g, tensor *q, tensor *k, tensor *v, tensor *mask)
 {
     float scale = 1 / sqrtf((float)q->ne[0]);
     tensor *by_head = swap_middle_axes(g, q);
     bool is_bias = mask && mask->type == GGML_TYPE_F32; /* Flash attention takes only F16. */
-    tensor *y = g->exact || is_bias ? NULL : flash_attention(g, by_head, k, v, mask, scale);
+    bool may_flash = !g->exact && !is_bias;
+    tensor *y = may_flash ? flash_attention(g, by_head, k, v, mask, scale) : NULL;
+    if (!y && may_flash) y = padded_flash_attention(g, by_head, k, v, mask, scale);
     if (!y) {
         tensor *weights = ggml_soft_max_ext(g->ctx, product(g, k, by_head), mask, scale, 0);
         y = product(g, ggml_cont(g->ctx, ggml_transpose(g->ctx, v)), weights);

@@ -1,6 +1,8 @@
 /* Devices, and the scheduler that lets jobs share passes. */
 #include "engine/engine.h"
 
+#include "engine/budget.h"
+
 #include <string.h>
 
 const char *motet_version(void)
@@ -34,6 +36,7 @@ static motet_status start(motet_engine *engine, const motet_params *settings, mo
 {
     motet_device *device;
     int n_threads = (int)motet_param_number(settings, "threads");
+    engine->memory_limit = (size_t)motet_param_number(settings, "memory-limit");
     MOTET_TRY(open_device(engine, motet_params_get(settings, "device"), n_threads, &device, err));
     MOTET_TRY(motet_engine_device(engine, "cpu", &engine->cpu, err));
     json_t *json =
@@ -91,6 +94,7 @@ void motet_engine_free(motet_engine *engine)
     for (size_t i = 0; i < engine->devices.count; i++) motet_device_close(engine->devices.items[i]);
     motet_free(engine->devices.items);
     motet_free(engine->rows.items);
+    motet_free(engine->foresight.rows.items);
     motet_free(engine->description);
     motet_free(engine);
 }
@@ -108,8 +112,10 @@ static void admit(motet_engine *engine)
     for (motet_job *job = engine->jobs; job; job = job->next) {
         if (job->phase != MOTET_JOB_WAITING || job->is_held) continue;
         if (job->is_blocked) return;
-        motet_status status = job->task->reserve(job, &job->error);
-        job->is_blocked = status == MOTET_NO_MEMORY && any_is_running(engine);
+        bool may_wait;
+        motet_status status = motet_budget_fit(job, &may_wait, &job->error);
+        if (status == MOTET_OK) status = job->task->reserve(job, &job->error);
+        job->is_blocked = status == MOTET_NO_MEMORY && may_wait && any_is_running(engine);
         if (job->is_blocked) return;
         if (status == MOTET_OK) job->phase = MOTET_JOB_RUNNING;
         else motet_job_end(job, status);
@@ -135,6 +141,22 @@ static bool asks_the_same(const motet_job *job, const motet_request *request, mo
            job->method == method;
 }
 
+/* On the engine's rows. */
+static motet_status run(motet_engine *engine, const motet_request *request, motet_method method, motet_error *err)
+{
+    const motet_row *rows = engine->rows.items;
+    size_t n_rows = engine->rows.count;
+    motet_foresight *foresight = &engine->foresight;
+    if (!request->stack)
+        return motet_head_recall(foresight, request->head, rows, n_rows)
+                   ? MOTET_OK
+                   : motet_head_run_by(method, request->head, rows, n_rows, err);
+    foresight->heads = request->next;
+    foresight->rows.count = 0;
+    return motet_pass_by(method, request->stack, rows, n_rows, request->stack->stage->device->is_cpu ? NULL : foresight,
+                         err);
+}
+
 /* One pass for `first` and the later jobs that ask for the same. So that each gets the bits that it would alone, they
  * must want one method, and the pass must not grow so long that it is cut in the middle of a job's rows. */
 static void serve(motet_engine *engine, motet_job *first)
@@ -152,10 +174,7 @@ static void serve(motet_engine *engine, motet_job *first)
         for (size_t i = 0; status == MOTET_OK && i < end->request.n_rows; i++)
             engine->rows.items[engine->rows.count++] = end->request.rows[i];
     }
-    if (status == MOTET_OK)
-        status = request.stack
-                     ? motet_pass_by(method, request.stack, engine->rows.items, engine->rows.count, &error)
-                     : motet_head_run_by(method, request.head, engine->rows.items, engine->rows.count, &error);
+    if (status == MOTET_OK) status = run(engine, &request, method, &error);
     for (motet_job *job = first; job != end; job = job->next) {
         if (!asks_the_same(job, &request, method)) continue;
         job->request = (motet_request){0};
@@ -189,5 +208,6 @@ motet_status motet_engine_step(motet_engine *engine, motet_error *err)
             if (job->request.n_rows) serve(engine, job);
         }
     }
+    engine->foresight.heads.count = 0; /* Their model may be closed before the next step. */
     return had_work ? MOTET_OK : MOTET_DONE;
 }

@@ -7,8 +7,11 @@
 struct motet_engine {
     MOTET_LIST(motet_device *) devices; /* The engine's own comes first. */
     motet_device *cpu;
+    size_t memory_limit; /* On each device; 0 for none. */
+    motet_model *models;
     motet_job *jobs;            /* The oldest first. */
     MOTET_LIST(motet_row) rows; /* Those of one shared pass. */
+    motet_foresight foresight;  /* From the last pass of this step. */
     motet_progress_fn report;
     void *user;
     char *description;

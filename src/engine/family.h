@@ -4,6 +4,7 @@
 #include "engine/inbox.h"
 #include "engine/params.h"
 #include "stack/pass.h"
+#include "stack/weigh.h"
 #include "text/tokenizer.h"
 #include "weights/record.h"
 #include "weights/weights.h"
@@ -11,6 +12,21 @@
 #include <stdatomic.h>
 
 /* ---- Jobs ---- */
+
+/* What a job will take at its peak. */
+typedef struct {
+    bool uses[MOTET_STAGES]; /* Their weights. */
+    motet_footprint stages[MOTET_STAGES];
+} motet_needs;
+
+/* How a job takes less memory, and more time. */
+typedef struct {
+    bool takes_turns; /* One stage is resident at a time. */
+    int n_at_once;    /* Takes; 0 for them all. */
+} motet_economy;
+
+/* A usual request, whose memory `motet inspect` gives, has the defaults and a prompt of this many rows. */
+enum { MOTET_USUAL_PROMPT = 1024 };
 
 /* A job is a state machine. In each slice the engine calls `advance` until it returns without asking for a pass. Jobs
  * go through their slices side by side, so those that do the same thing share every pass. */
@@ -25,6 +41,11 @@ typedef struct {
     motet_status (*advance)(motet_job *job, motet_error *err);
     /* Frees job->state, however far the job got. */
     void (*stop)(motet_job *job);
+    /* Adds up what `reserve` and `advance` will take, and takes nothing. If the job has no state, it stands for a usual
+     * request, and the model may not be loaded. NULL only for a benchmark. */
+    motet_status (*weigh)(const motet_job *job, motet_needs *needs, motet_error *err);
+    /* Moves job->economy on to the next that takes less; false after the last. NULL if there is only one way. */
+    bool (*economise)(motet_job *job);
 } motet_task;
 
 /* Rows for a stack or else a head. They stay the job's, and must last until `advance` is called again. With no rows,
@@ -34,6 +55,7 @@ typedef struct {
     const motet_head *head;
     const motet_row *rows;
     size_t n_rows;
+    motet_head_range next; /* For a stack: those that its states will go to, if the job knows. See motet_foresight. */
 } motet_request;
 
 typedef struct {
@@ -51,6 +73,8 @@ struct motet_job {
     motet_image *image; /* The caller's, but a benchmark's own. */
     void *state;
     motet_request request;
+    motet_economy economy;
+    motet_needs needs;     /* Promised to it. It may strike out a stage that it has done with. */
     const int *bench_args; /* NULL unless it is a benchmark. */
     motet_inbox inbox;
     atomic_bool is_interrupted;
@@ -69,6 +93,11 @@ struct motet_job {
     motet_error error;
 };
 
+/* For `weigh`: notes that the stage is used, and gives the footprint to add to. */
+motet_footprint *motet_job_uses(const motet_job *job, const motet_stage *stage, motet_needs *needs);
+/* The same, and adds a use of the stack. */
+motet_status motet_job_weigh_stack(const motet_job *job, const motet_stack *stack, motet_stack_use use,
+                                   motet_needs *needs, motet_error *err);
 /* Queues a copy of the event, with its text, codes, samples or mask. */
 void motet_job_emit(motet_job *job, motet_event event);
 void motet_job_progress(motet_job *job, const char *stage, double done, double total, const char *unit);
@@ -112,6 +141,7 @@ struct motet_model {
     motet_tokenizer *tokenizer;
     int32_t text_vocab;
 
+    motet_model *next; /* Among the engine's, once it is loaded. */
     char *path, *description;
     json_t *sizes, *note;
     MOTET_LIST(motet_part) parts;

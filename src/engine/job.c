@@ -102,6 +102,19 @@ void motet_job_free(motet_job *job)
     motet_free(job);
 }
 
+motet_footprint *motet_job_uses(const motet_job *job, const motet_stage *stage, motet_needs *needs)
+{
+    ptrdiff_t index = stage - job->model->weights.plan.stages;
+    needs->uses[index] = true;
+    return &needs->stages[index];
+}
+
+motet_status motet_job_weigh_stack(const motet_job *job, const motet_stack *stack, motet_stack_use use,
+                                   motet_needs *needs, motet_error *err)
+{
+    return motet_stack_weigh(stack, use, motet_job_uses(job, stack->stage, needs), err);
+}
+
 static const void *payload_of(const motet_event *event, size_t *n_bytes)
 {
     *n_bytes = event->text   ? strlen(event->text) + 1

@@ -1,5 +1,5 @@
 /* Opening, converting and inspecting models. Each begins by planning one. */
-#include "engine/engine.h"
+#include "engine/budget.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -106,15 +106,12 @@ static bool count_type(json_t *counts, enum ggml_type type)
 
 static json_int_t resident_bytes(const motet_model *model)
 {
-    const motet_plan *plan = &model->weights.plan;
     size_t n_bytes = 0;
-    for (const motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++)
-        if (r->tensor) n_bytes += motet_recipe_bytes(r);
+    for (int i = 0; i < MOTET_STAGES; i++) n_bytes += model->weights.plan.stages[i].n_bytes;
     return (json_int_t)n_bytes;
 }
 
-static motet_status describe(const motet_model *model, const char *format, bool as_stored, char **text,
-                             motet_error *err)
+static motet_status describe(motet_model *model, const char *format, bool as_stored, char **text, motet_error *err)
 {
     const motet_plan *plan = &model->weights.plan;
     char identity[MOTET_IDENTITY_BYTES];
@@ -139,6 +136,7 @@ static motet_status describe(const motet_model *model, const char *format, bool 
                   "parameters", n_values, "bytes", n_bytes, "resident_bytes", resident_bytes(model), "types", types,
                   "sizes", model->sizes, "note", model->note);
     if (json_is_null(json_object_get(json, "codec-weights"))) json_object_del(json, "codec-weights");
+    if (json && as_stored) is_whole &= motet_budget_describe(model, json);
     *text = is_whole ? motet_json_text(json, 0) : NULL;
     json_decref(json);
     return *text ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
@@ -155,7 +153,11 @@ static motet_status load(motet_status status, motet_model **model, motet_error *
         if (status == MOTET_OK) status = motet_weights_bind(&m->weights, err);
         if (status == MOTET_OK) status = describe(m, format, false, &m->description, err);
     }
-    if (status == MOTET_OK) return status;
+    if (status == MOTET_OK) {
+        m->next = m->engine->models;
+        m->engine->models = m;
+        return status;
+    }
     motet_model_close(m);
     *model = NULL;
     return status;
@@ -182,7 +184,8 @@ motet_status motet_model_invent(motet_engine *engine, const motet_family *family
     }
     if (status == MOTET_OK) status = plan_model(m, settings, err);
     if (status == MOTET_OK && motet_source_side_file(plan->source, "tokenizer.json")) status = load_tokenizer(m, err);
-    if (what->stage != MOTET_BOTH_STAGES) plan->stages[1 - what->stage].device = NULL;
+    for (int i = 0; i < MOTET_STAGES; i++)
+        if (what->stage != MOTET_BOTH_STAGES && what->stage != i) plan->stages[i].device = NULL;
     return load(status, model, err);
 }
 
@@ -194,6 +197,9 @@ const char *motet_model_describe(const motet_model *model)
 void motet_model_close(motet_model *model)
 {
     if (!model) return;
+    motet_model **link = &model->engine->models;
+    while (*link && *link != model) link = &(*link)->next;
+    if (*link) *link = model->next;
     motet_weights_clear(&model->weights);
     if (model->state) model->family->clear(model);
     motet_tokenizer_close(model->tokenizer);
@@ -233,8 +239,10 @@ static motet_status report(motet_engine *engine, const char *path, const motet_p
         motet_converter converter = converter_for(model);
         status = motet_plan_check(&model->weights.plan, &converter, err);
     }
-    if (status == MOTET_OK)
+    if (status == MOTET_OK) {
+        motet_weights_declare(&model->weights);
         status = describe(model, motet_source_format_name(model->weights.plan.source), true, json, err);
+    }
     motet_model_close(model);
     return status;
 }

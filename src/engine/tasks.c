@@ -52,6 +52,8 @@
 static const motet_param_info ENGINE[] = {
     TEXT("device", "auto", 64, "cpu, or a backend such as cuda, vulkan:1 or metal; auto takes the best present"),
     INTEGER("threads", "0", 0, 512, "CPU threads; 0 takes all the cores granted"),
+    INTEGER("memory-limit", NULL, 1, 1e15,
+            "the bytes that jobs may take on each device; a flag may say 6G (default: what is free)"),
 };
 
 static const motet_param_info MODEL[] = {

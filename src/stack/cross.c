@@ -19,21 +19,27 @@ motet_status motet_memory_new(motet_stack *stack, int32_t length, motet_memory *
     return MOTET_OK;
 }
 
+motet_status motet_memory_graph(const motet_stack *stack, const motet_pool *pool, int32_t length, motet_graph **g,
+                                motet_error *err)
+{
+    MOTET_TRY(motet_graph_new(stack->stage->device, (size_t)stack->n_layers * MOTET_LAYER_NODES, sizeof(memory_ports),
+                              stack->stage->exact, g, err));
+    memory_ports *ports = (*g)->ports;
+    ports->rows = motet_graph_input(*g, GGML_TYPE_F32, stack->width, length, 1);
+    ports->slots = motet_graph_input(*g, GGML_TYPE_I32, length, 1, 1);
+    for (int i = 0; i < stack->n_layers; i++)
+        if (stack->layers[i].cross.q.weight)
+            motet_layer_memorise(*g, stack, &stack->layers[i], pool->planes + 2 * i, ports->slots, ports->rows);
+    return MOTET_OK;
+}
+
 motet_status motet_memory_fill(motet_memory *memory, const float *rows, motet_error *err)
 {
     const motet_stack *stack = memory->stack;
     motet_graph_key key = {.owner = stack, .part = memory->pool, .shape = {memory->length}};
     motet_graph *g = motet_graph_find(stack->stage->device, &key);
     if (!g) {
-        MOTET_TRY(motet_graph_new(stack->stage->device, (size_t)stack->n_layers * MOTET_LAYER_NODES,
-                                  sizeof(memory_ports), stack->stage->exact, &g, err));
-        memory_ports *ports = g->ports;
-        ports->rows = motet_graph_input(g, GGML_TYPE_F32, stack->width, memory->length, 1);
-        ports->slots = motet_graph_input(g, GGML_TYPE_I32, memory->length, 1, 1);
-        for (int i = 0; i < stack->n_layers; i++)
-            if (stack->layers[i].cross.q.weight)
-                motet_layer_memorise(g, stack, &stack->layers[i], memory->pool->planes + 2 * i, ports->slots,
-                                     ports->rows);
+        MOTET_TRY(motet_memory_graph(stack, memory->pool, memory->length, &g, err));
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
     const memory_ports *ports = g->ports;

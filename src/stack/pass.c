@@ -1,7 +1,7 @@
 /* A pass: check the rows, cut them into blocks, give each row its cells, and run a kept graph on each block. */
 #include "stack/pass.h"
 
-#include "stack/layer.h"
+#include "stack/pass_graph.h"
 #include "stack/sequence.h"
 
 #include <float.h>
@@ -16,7 +16,7 @@ typedef struct {
     MOTET_LIST(int32_t) slots, pages, taps;
     MOTET_LIST(motet_reach) reaches;
     MOTET_LIST(ggml_fp16_t) mask;
-    int32_t span;
+    int32_t span; /* Of the mask; 0 if there is none. */
 } placement;
 
 /* Kept between passes, so that a steady step allocates nothing. */
@@ -30,15 +30,10 @@ struct motet_pass_scratch {
 
 typedef struct {
     const motet_row *rows;
-    int32_t n_rows, n_slots; /* They differ only for copies of one row. */
-    int32_t n_additions;
+    int32_t n_rows, n_slots; /* As in motet_pass_shape. */
     motet_method method;
+    motet_foresight *foresight;
 } block;
-
-typedef struct {
-    tensor *embeddings, *positions, *additions, *wanted, *hidden;
-    motet_pool_inputs pools[MOTET_POOLS];
-} pass_ports;
 
 void motet_pass_scratch_free(struct motet_pass_scratch *scratch)
 {
@@ -213,120 +208,96 @@ static motet_status place_block(motet_stack *stack, const block *b, motet_error 
     for (int i = 0; i < stack->n_pools; i++) {
         placement *place = &stack->scratch->pools[i];
         list_pages(b, i, place);
-        bool needs_mask = !stack->stage->device->kernels && stack->pools[i].mixer != MOTET_MIXER_CONVOLUTION;
-        if (!needs_mask) place->span = 0;
+        if (!motet_pool_needs_mask(stack, &stack->pools[i])) place->span = 0;
         else if (!draw_mask(b, i, place)) return MOTET_OUT_OF_MEMORY(err);
     }
     return MOTET_OK;
 }
 
-/* ---- The graph ---- */
+/* ---- Running ---- */
 
-static motet_pool_inputs pool_inputs(motet_graph *g, const motet_pool *pool, const block *b, int32_t span)
-{
-    motet_pool_inputs in = {.slots = motet_graph_input(g, GGML_TYPE_I32, b->n_slots, 1, 1)};
-    if (pool->mixer == MOTET_MIXER_CONVOLUTION) {
-        in.taps = motet_graph_input(g, GGML_TYPE_I32, (int64_t)pool->window * b->n_rows, 1, 1);
-    } else if (span) {
-        in.visibility.mask = motet_graph_input(g, GGML_TYPE_F16, span, b->n_rows, 1);
-    } else {
-        in.visibility.reaches = motet_graph_input(g, GGML_TYPE_I32, 3, b->n_rows, 1);
-        in.visibility.pages = motet_graph_input(g, GGML_TYPE_I32, pool->n_pages, 1, 1);
-    }
-    return in;
-}
-
-static void build(motet_graph *g, motet_stack *stack, const block *b)
-{
-    pass_ports *ports = g->ports;
-    int64_t n_wanted = (int64_t)stack->scratch->wanted.count;
-    tensor *x = ports->embeddings = motet_graph_input(g, GGML_TYPE_F32, stack->width, b->n_rows, 1);
-    ports->positions = motet_graph_input(g, GGML_TYPE_I32, b->n_slots, 1, 1);
-    if (b->n_additions) ports->additions = motet_graph_input(g, GGML_TYPE_F32, stack->width, b->n_rows, b->n_additions);
-    if (n_wanted && n_wanted < b->n_rows) ports->wanted = motet_graph_input(g, GGML_TYPE_I32, n_wanted, 1, 1);
-    for (int i = 0; i < stack->n_pools; i++)
-        ports->pools[i] = pool_inputs(g, &stack->pools[i], b, stack->scratch->pools[i].span);
-
-    for (int i = 0; i < stack->n_layers; i++) {
-        const motet_layer *layer = &stack->layers[i];
-        int pool = motet_pool_index(stack, layer->mixer, layer->window);
-        bool is_last = i + 1 == stack->n_layers; /* There, rows that nobody wants need only be remembered. */
-        motet_layer_inputs in = {.positions = ports->positions,
-                                 .pool = &ports->pools[pool],
-                                 .planes = stack->pools[pool].planes + 2 * i,
-                                 .wanted = is_last ? ports->wanted : NULL,
-                                 .cache_only = is_last && n_wanted == 0};
-        if (layer->cross.q.weight) {
-            int memories = motet_pool_index(stack, MOTET_MIXER_CROSS, 0);
-            in.memory_pool = &ports->pools[memories];
-            in.memory_planes = stack->pools[memories].planes + 2 * i;
-        }
-        x = motet_layer_build(g, stack, layer, &in, x);
-        if (!x || i >= b->n_additions) continue;
-        tensor *all = ports->additions,
-               *added = ggml_view_2d(g->ctx, all, all->ne[0], all->ne[1], all->nb[1], i * all->nb[2]);
-        x = ggml_add(g->ctx, x, in.wanted ? ggml_get_rows(g->ctx, added, in.wanted) : added);
-    }
-    if (x)
-        ports->hidden =
-            motet_graph_output(g, motet_op_norm(g, stack->norm_kind, stack->epsilon, &stack->final_norm, x));
-}
-
-static void set_inputs(const motet_stack *stack, const block *b, const pass_ports *ports)
+static motet_pass_shape shape_of(const motet_stack *stack, const block *b)
 {
     const struct motet_pass_scratch *s = stack->scratch;
-    size_t row_bytes = stack->width * sizeof(float);
-    tensor *additions = ports->additions && ports->additions->data ? ports->additions : NULL;
-    if (additions) ggml_backend_tensor_memset(additions, 0, 0, ggml_nbytes(additions));
-    for (int32_t i = 0; i < b->n_rows; i++) {
+    motet_pass_shape shape = {
+        .n_rows = b->n_rows, .n_slots = b->n_slots, .n_wanted = (int32_t)s->wanted.count, .method = b->method};
+    for (int32_t i = 0; i < b->n_rows; i++) shape.n_additions = MOTET_MAX(shape.n_additions, b->rows[i].n_additions);
+    for (int i = 0; i < stack->n_pools; i++) shape.spans[i] = s->pools[i].span;
+    if (b->foresight && shape.n_wanted <= MOTET_HEAD_ROWS) shape.next = b->foresight->heads;
+    return shape;
+}
+
+static void put(const motet_graph *g, const tensor *input, const void *values)
+{
+    void *place = motet_graph_place_of(g, input);
+    if (place) memcpy(place, values, ggml_nbytes(input));
+}
+
+static void set_inputs(const motet_stack *stack, const block *b, const motet_graph *g)
+{
+    const struct motet_pass_scratch *s = stack->scratch;
+    const motet_pass_ports *ports = g->ports;
+    size_t width = stack->width, row_bytes = width * sizeof(float);
+    float *embeddings = motet_graph_place_of(g, ports->embeddings);
+    float *additions = motet_graph_place_of(g, ports->additions);
+    if (additions) memset(additions, 0, ggml_nbytes(ports->additions));
+    for (size_t i = 0; i < (size_t)b->n_rows; i++) {
         const motet_row *row = &b->rows[i];
-        ggml_backend_tensor_set(ports->embeddings, row->embedding, i * row_bytes, row_bytes);
-        for (int32_t layer = 0; additions && layer < row->n_additions; layer++)
-            ggml_backend_tensor_set(additions, row->additions + layer * stack->width,
-                                    layer * additions->nb[2] + i * row_bytes, row_bytes);
+        memcpy(embeddings + i * width, row->embedding, row_bytes);
+        for (size_t layer = 0; additions && layer < (size_t)row->n_additions; layer++)
+            memcpy(additions + (layer * b->n_rows + i) * width, row->additions + layer * width, row_bytes);
     }
-    motet_graph_set(ports->positions, s->positions.items);
-    motet_graph_set(ports->wanted, s->wanted.items);
+    put(g, ports->positions, s->positions.items);
+    put(g, ports->wanted, s->wanted.items);
     for (int i = 0; i < stack->n_pools; i++) {
         const motet_pool_inputs *in = &ports->pools[i];
-        motet_graph_set(in->slots, s->pools[i].slots.items);
-        motet_graph_set(in->taps, s->pools[i].taps.items);
-        motet_graph_set(in->visibility.mask, s->pools[i].mask.items);
-        motet_graph_set(in->visibility.reaches, s->pools[i].reaches.items);
-        motet_graph_set(in->visibility.pages, s->pools[i].pages.items);
+        put(g, in->slots, s->pools[i].slots.items);
+        put(g, in->taps, s->pools[i].taps.items);
+        put(g, in->visibility.mask, s->pools[i].mask.items);
+        put(g, in->visibility.reaches, s->pools[i].reaches.items);
+        put(g, in->visibility.pages, s->pools[i].pages.items);
     }
+}
+
+static motet_status take_results(motet_stack *stack, const block *b, const motet_graph *g, motet_error *err)
+{
+    const struct motet_pass_scratch *s = stack->scratch;
+    const tensor *output = ((const motet_pass_ports *)g->ports)->hidden;
+    if (!output) return MOTET_OK;
+    const float *results = motet_graph_fetch(g, output);
+    size_t width = stack->width, row_width = (size_t)output->ne[0], count = s->wanted.count * row_width;
+    for (size_t i = 0; i < s->wanted.count; i++) {
+        const float *state = memcpy(b->rows[s->wanted.items[i]].hidden, results + i * row_width, width * sizeof *state);
+        if (motet_all_finite(state, width)) continue;
+        for (int pool = 0; pool < stack->n_pools; pool++) stack->pools[pool].is_spoilt = true;
+    }
+    if (row_width == width) return MOTET_OK;
+    motet_foresight *foresight = b->foresight;
+    if (!MOTET_RESERVE(foresight->rows, count)) return MOTET_OUT_OF_MEMORY(err);
+    memcpy(foresight->rows.items + foresight->rows.count, results, count * sizeof *results);
+    foresight->rows.count += count;
+    foresight->state_width = width;
+    foresight->row_width = row_width;
+    return MOTET_OK;
 }
 
 static motet_status run_block(motet_stack *stack, block b, motet_error *err)
 {
-    const struct motet_pass_scratch *s = stack->scratch;
-    motet_device *device = stack->stage->device;
-    for (int32_t i = 0; i < b.n_rows; i++) b.n_additions = MOTET_MAX(b.n_additions, b.rows[i].n_additions);
     MOTET_TRY(place_block(stack, &b, err));
-
-    motet_graph_key key = {.owner = stack,
-                           .shape = {b.n_rows, b.n_slots, b.n_additions, (int32_t)s->wanted.count, b.method}};
-    for (int i = 0; i < stack->n_pools; i++) key.shape[5 + i] = s->pools[i].span;
-    motet_graph *g = motet_graph_find(device, &key);
+    motet_pass_shape shape = shape_of(stack, &b);
+    motet_graph_key key = {
+        .owner = stack,
+        .part = shape.next.first,
+        .shape = {shape.n_rows, shape.n_slots, shape.n_additions, shape.n_wanted, shape.method, shape.next.count}};
+    memcpy(&key.shape[6], shape.spans, sizeof shape.spans);
+    motet_graph *g = motet_graph_find(stack->stage->device, &key);
     if (!g) {
-        size_t max_nodes = (size_t)(stack->n_layers + 1) * MOTET_LAYER_NODES;
-        MOTET_TRY(motet_graph_new(device, max_nodes, sizeof(pass_ports), stack->stage->exact, &g, err));
-        g->method = b.method;
-        build(g, stack, &b);
+        MOTET_TRY(motet_pass_graph(stack, &shape, &g, err));
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
-    const pass_ports *ports = g->ports;
-    set_inputs(stack, &b, ports);
+    set_inputs(stack, &b, g);
     MOTET_TRY(motet_graph_run(g, err));
-
-    size_t row_bytes = stack->width * sizeof(float);
-    for (size_t i = 0; i < s->wanted.count; i++) {
-        float *hidden = b.rows[s->wanted.items[i]].hidden;
-        ggml_backend_tensor_get(ports->hidden, hidden, i * row_bytes, row_bytes);
-        if (motet_all_finite(hidden, stack->width)) continue;
-        for (int pool = 0; pool < stack->n_pools; pool++) stack->pools[pool].is_spoilt = true;
-    }
-    return MOTET_OK;
+    return take_results(stack, &b, g, err);
 }
 
 /* Rows whose keys were never computed must not stay in their sequences. */
@@ -358,14 +329,13 @@ motet_method motet_stack_method(const motet_stack *stack, size_t n_rows)
 }
 
 motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_row *rows, size_t n_rows,
-                           motet_error *err)
+                           motet_foresight *foresight, motet_error *err)
 {
     MOTET_TRY(have_scratch(stack, err));
     MOTET_TRY(cut_into_blocks(stack, rows, n_rows, err));
     for (size_t i = 0, start = 0; i < stack->scratch->block_ends.count; i++) {
         int32_t n = (int32_t)(stack->scratch->block_ends.items[i] - start);
-        MOTET_TRY(
-            run_or_retract(stack, (block){.rows = rows + start, .n_rows = n, .n_slots = n, .method = method}, err));
+        MOTET_TRY(run_or_retract(stack, (block){rows + start, n, n, method, foresight}, err));
         start += n;
     }
     return MOTET_OK;
@@ -373,7 +343,7 @@ motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_
 
 motet_status motet_pass(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err)
 {
-    return motet_pass_by(MOTET_BY_COUNT, stack, rows, n_rows, err);
+    return motet_pass_by(MOTET_BY_COUNT, stack, rows, n_rows, NULL, err);
 }
 
 motet_status motet_pass_projected(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err)

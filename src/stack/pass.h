@@ -1,7 +1,7 @@
-/* Running rows through a stack or a head. */
+/* Running rows through a stack. */
 #pragma once
 
-#include "stack/stack.h"
+#include "stack/head.h"
 
 /* motet_stack_run, for embeddings that need no projection. */
 motet_status motet_pass(motet_stack *stack, const motet_row *rows, size_t n_rows, motet_error *err);
@@ -14,19 +14,10 @@ motet_status motet_pass_copies(motet_sequence *sequence, const float *embedding,
                                motet_error *err);
 void motet_pass_scratch_free(struct motet_pass_scratch *scratch);
 
-/* From each row's embedding to its hidden. */
-motet_status motet_head_run(const motet_head *head, const motet_row *rows, size_t n_rows, motet_error *err);
-/* The same, for rows that lie one after another. */
-motet_status motet_head_apply(const motet_head *head, const float *inputs, size_t n_rows, float *outputs,
-                              motet_error *err);
-
 /* The method that so many rows would get alone; MOTET_BY_COUNT where it makes no difference. */
 motet_method motet_stack_method(const motet_stack *stack, size_t n_rows);
-motet_method motet_head_method(const motet_head *head, size_t n_rows);
-/* motet_pass and motet_head_run, by such a method whatever the number of rows. */
+/* motet_pass, by such a method whatever the number of rows. `foresight` is NULL, or names the heads to run too. */
 motet_status motet_pass_by(motet_method method, motet_stack *stack, const motet_row *rows, size_t n_rows,
-                           motet_error *err);
-motet_status motet_head_run_by(motet_method method, const motet_head *head, const motet_row *rows, size_t n_rows,
-                               motet_error *err);
+                           motet_foresight *foresight, motet_error *err);
 
 bool motet_all_finite(const float *values, size_t count);

@@ -18,6 +18,11 @@ int motet_pool_index(motet_stack *stack, motet_mixer mixer, int window)
     return stack->n_pools++;
 }
 
+void motet_pools_for_layers(motet_stack *stack)
+{
+    for (int i = 0; i < stack->n_layers; i++) motet_pool_index(stack, stack->layers[i].mixer, stack->layers[i].window);
+}
+
 static size_t page_bytes(const motet_stack *stack, const motet_pool *pool)
 {
     size_t n_bytes = 0;
@@ -26,7 +31,7 @@ static size_t page_bytes(const motet_stack *stack, const motet_pool *pool)
     return n_bytes;
 }
 
-static void free_storage(const motet_stack *stack, motet_pool *pool)
+void motet_pool_free_storage(const motet_stack *stack, motet_pool *pool)
 {
     motet_device *device = stack->stage->device;
     motet_graph_forget(device, stack);
@@ -38,11 +43,11 @@ static void free_storage(const motet_stack *stack, motet_pool *pool)
     pool->n_pages = 0;
 }
 
-/* Gives a pool new memory, forgetting any that it had. */
-static motet_status allocate(const motet_stack *stack, motet_pool *pool, int n_pages, motet_error *err)
+motet_status motet_pool_declare(const motet_stack *stack, motet_pool *pool, int n_pages, motet_error *err)
 {
     pool->planes = motet_alloc(2 * (size_t)stack->n_layers, sizeof(tensor *));
     pool->n_holders = motet_alloc(n_pages, sizeof *pool->n_holders);
+    pool->n_pages = n_pages;
     motet_buffer_begin(&pool->buffer, 2 * (size_t)stack->n_layers);
     int64_t n_cells = motet_round_up((int64_t)n_pages * MOTET_PAGE_CELLS + 1, MOTET_SPAN_CELLS);
     enum ggml_type type = stack->stage->exact ? GGML_TYPE_F32 : GGML_TYPE_F16;
@@ -53,11 +58,15 @@ static motet_status allocate(const motet_stack *stack, motet_pool *pool, int n_p
         else if (i % 2 == 0)
             pool->planes[i] = ggml_new_tensor_2d(pool->buffer.ctx, GGML_TYPE_F32, stack->width, n_cells);
     }
-    motet_status status = pool->planes && pool->n_holders
-                              ? motet_buffer_allocate(&pool->buffer, stack->stage->device, "keys and values", err)
-                              : MOTET_OUT_OF_MEMORY(err);
-    if (status == MOTET_OK) pool->n_pages = n_pages;
-    else free_storage(stack, pool);
+    return pool->planes && pool->n_holders ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);
+}
+
+/* Gives a pool new memory, forgetting any that it had. */
+static motet_status allocate(const motet_stack *stack, motet_pool *pool, int n_pages, motet_error *err)
+{
+    motet_status status = motet_pool_declare(stack, pool, n_pages, err);
+    if (status == MOTET_OK) status = motet_buffer_allocate(&pool->buffer, stack->stage->device, "keys and values", err);
+    if (status != MOTET_OK) motet_pool_free_storage(stack, pool);
     return status;
 }
 
@@ -84,16 +93,17 @@ static void move_page(const motet_stack *stack, const motet_pool *from, int32_t 
 
 static motet_status enlarge(const motet_stack *stack, motet_pool *pool, int n_needed, motet_error *err)
 {
-    int n_roomy = stack->stage->device->is_cpu ? MOTET_MAX(ROOMY_PAGES, 2 * n_needed)
-                  : pool->n_held               ? 2 * n_needed
-                                               : n_needed;
-    if (pool->n_held == 0) free_storage(stack, pool); /* Nothing to keep, so the two need not fit side by side. */
+    const motet_device *device = stack->stage->device;
+    bool may_double = pool->n_held && n_needed * page_bytes(stack, pool) <= device->spare_bytes / 2;
+    int n_roomy = device->is_cpu ? MOTET_MAX(ROOMY_PAGES, 2 * n_needed) : may_double ? 2 * n_needed : n_needed;
+    if (pool->n_held == 0)
+        motet_pool_free_storage(stack, pool); /* Nothing to keep, so the two need not fit side by side. */
     motet_pool larger = *pool;
     if (n_roomy == n_needed || allocate(stack, &larger, n_roomy, NULL) != MOTET_OK)
         MOTET_TRY(allocate(stack, &larger, n_needed, err));
     for (int32_t page = 0; page < pool->n_pages; page++)
         if ((larger.n_holders[page] = pool->n_holders[page])) move_page(stack, pool, page, &larger, page);
-    free_storage(stack, pool);
+    motet_pool_free_storage(stack, pool);
     *pool = larger;
     return MOTET_OK;
 }
@@ -117,7 +127,7 @@ void motet_pool_unreserve(motet_stack *stack, motet_pool *pool, int n_pages)
 {
     stack->stage->device->cache_bytes -= n_pages * page_bytes(stack, pool);
     pool->n_reserved -= n_pages;
-    if (pool->n_reserved == 0) free_storage(stack, pool);
+    if (pool->n_reserved == 0) motet_pool_free_storage(stack, pool);
 }
 
 int32_t motet_pool_take(motet_pool *pool)

@@ -52,6 +52,7 @@ int32_t motet_sample(const float *logits, int32_t count, motet_sampling sampling
     double best = -INFINITY;
     for (int32_t i = 0; i < count; i++) {
         if (logits[i] < least) continue;
+        if (sampling.temperature == 0) return i;
         double score = logits[i] - sampling.temperature * log(-log(motet_random_uniform(draw, (uint32_t)i)));
         if (score <= best) continue;
         best = score;

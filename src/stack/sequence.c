@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-/* A fork reserves as if it shared nothing, so that any sequence may be cleared or freed at any time. */
-static int pages_to_reserve(const motet_pool *pool, int32_t capacity)
+int motet_pages_to_reserve(const motet_pool *pool, int32_t capacity)
 {
     if (pool->mixer == MOTET_MIXER_CROSS) return 0; /* Those are its memory's. */
     int64_t n_pages = motet_ceil_div(capacity, MOTET_PAGE_CELLS);
@@ -17,14 +16,14 @@ motet_status motet_sequence_new(motet_stack *stack, size_t capacity, motet_seque
     if (capacity < 1 || capacity > (size_t)stack->context)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "a sequence of the %s holds 1 to %d rows, not %zu", stack->name,
                           stack->context, capacity);
-    for (int i = 0; i < stack->n_layers; i++) motet_pool_index(stack, stack->layers[i].mixer, stack->layers[i].window);
+    motet_pools_for_layers(stack);
     motet_sequence *made = motet_alloc(1, sizeof *made);
     if (!made) return MOTET_OUT_OF_MEMORY(err);
     *made = (motet_sequence){.stack = stack, .capacity = (int32_t)capacity};
     motet_status status = MOTET_OK;
     for (int i = 0; i < stack->n_pools && status == MOTET_OK; i++) {
         motet_holding *holding = &made->holdings[i];
-        int limit = pages_to_reserve(&stack->pools[i], made->capacity);
+        int limit = motet_pages_to_reserve(&stack->pools[i], made->capacity);
         holding->pages = motet_alloc(limit, sizeof *holding->pages);
         status = holding->pages ? motet_pool_reserve(stack, &stack->pools[i], limit, err) : MOTET_OUT_OF_MEMORY(err);
         if (status == MOTET_OK) holding->limit = limit;

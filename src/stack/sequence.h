@@ -29,6 +29,8 @@ struct motet_sequence {
     } pass; /* Notes that a pass makes as it goes through its rows. */
 };
 
+/* A fork reserves as if it shared nothing, so that any sequence may be cleared or freed at any time. */
+int motet_pages_to_reserve(const motet_pool *pool, int32_t capacity);
 /* Makes a sequence of the same stack, with room enough, into a fork of `past`. */
 void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past);
 /* Gives back the pages that have left their window. */
@@ -42,6 +44,9 @@ void motet_sequence_retract(motet_sequence *sequence, int32_t length);
 motet_status motet_memory_new(motet_stack *stack, int32_t length, motet_memory **memory, motet_error *err);
 /* rows: [length][width], such as an encoder's. They replace what it held. */
 motet_status motet_memory_fill(motet_memory *memory, const float *rows, motet_error *err);
+/* The graph that does so, built but not finished. */
+motet_status motet_memory_graph(const motet_stack *stack, const motet_pool *pool, int32_t length, motet_graph **g,
+                                motet_error *err);
 void motet_memory_free(motet_memory *memory);
 
 static inline int32_t motet_holding_cell(const motet_holding *holding, int32_t row)

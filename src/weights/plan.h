@@ -16,7 +16,7 @@ typedef struct {
     bool native;         /* Tensors that are only copied keep their stored type. */
     bool exact;          /* All is F32, so caches and activations must be too. */
     int n_users;
-    size_t resident_bytes; /* 0 while it is not resident. */
+    size_t n_bytes; /* Of its tensors, while it is resident. */
     struct ggml_context *tensors;
     ggml_backend_buffer_t buffer;
 } motet_stage;

@@ -9,16 +9,13 @@ static const motet_file *file_of(const motet_weights *weights)
     return weights->plan.source->files.items[0];
 }
 
-motet_status motet_weights_bind(motet_weights *weights, motet_error *err)
+void motet_weights_declare(motet_weights *weights)
 {
     motet_plan *plan = &weights->plan;
-    const void *mapped;
-    MOTET_TRY(motet_file_map(file_of(weights), &mapped, err));
-    weights->mapped = mapped;
     for (size_t i = 0; i < plan->recipes.count; i++) {
         const motet_recipe *recipe = &plan->recipes.items[i];
         motet_stage *stage = recipe->stage;
-        if (recipe->table) *recipe->table = (motet_table){*recipe->inputs[0], recipe->width, recipe->n_rows};
+        if (recipe->table) *recipe->table = (motet_table){.width = recipe->width, .n_rows = recipe->n_rows};
         if (!recipe->tensor) continue;
         if (!stage->tensors)
             stage->tensors =
@@ -26,7 +23,19 @@ motet_status motet_weights_bind(motet_weights *weights, motet_error *err)
         *recipe->tensor = ggml_new_tensor_2d(stage->tensors, recipe->type, recipe->width, recipe->n_rows);
         ggml_set_name(*recipe->tensor, recipe->name);
         if (recipe->is_packed) motet_mark_packed(*recipe->tensor);
+        stage->n_bytes += motet_recipe_bytes(recipe);
     }
+}
+
+motet_status motet_weights_bind(motet_weights *weights, motet_error *err)
+{
+    const motet_plan *plan = &weights->plan;
+    const void *mapped;
+    MOTET_TRY(motet_file_map(file_of(weights), &mapped, err));
+    weights->mapped = mapped;
+    motet_weights_declare(weights);
+    for (const motet_recipe *r = plan->recipes.items; r < plan->recipes.items + plan->recipes.count; r++)
+        if (r->table) r->table->stored = *r->inputs[0];
     return MOTET_OK;
 }
 
@@ -55,7 +64,6 @@ motet_status motet_weights_hold(motet_weights *weights, motet_stage *stage, mote
             if (recipe->stage != stage || !recipe->tensor) continue;
             const char *bytes = weights->mapped + recipe->inputs[0]->offset;
             size_t n_bytes = motet_recipe_bytes(recipe);
-            stage->resident_bytes += n_bytes;
             if (!weights->is_lazy) motet_os_prefetch(bytes, n_bytes);
             if (device->is_cpu) {
                 ggml_backend_tensor_alloc(stage->buffer, *recipe->tensor, (void *)bytes);
@@ -64,7 +72,7 @@ motet_status motet_weights_hold(motet_weights *weights, motet_stage *stage, mote
                 motet_os_release(bytes, n_bytes);
             }
         }
-        device->weight_bytes += stage->resident_bytes;
+        device->weight_bytes += stage->n_bytes;
     }
     stage->n_users++;
     return MOTET_OK;
@@ -78,14 +86,19 @@ static void unload(motet_weights *weights, motet_stage *stage)
     detach_tensors(stage);
     /* All of it: a stage that is still in use only has to fault its pages back in. */
     motet_os_release(weights->mapped, file_of(weights)->n_bytes);
-    stage->device->weight_bytes -= stage->resident_bytes;
-    stage->resident_bytes = 0;
+    stage->device->weight_bytes -= stage->n_bytes;
     stage->buffer = NULL;
+}
+
+void motet_weights_shed(motet_weights *weights, motet_stage *stage)
+{
+    if (stage->n_users == 0) unload(weights, stage);
 }
 
 void motet_weights_drop(motet_weights *weights, motet_stage *stage)
 {
-    if (--stage->n_users == 0 && weights->low_memory) unload(weights, stage);
+    stage->n_users--;
+    if (weights->low_memory) motet_weights_shed(weights, stage);
 }
 
 void motet_weights_clear(motet_weights *weights)

@@ -11,10 +11,14 @@ typedef struct {
     const char *mapped;
 } motet_weights;
 
-/* Fills in every tensor and table that the plan declared. Tensors may be run only while their stage is held. */
+/* Gives every tensor and table its shape, which is enough to weigh graphs. The plan need not be in place. */
+void motet_weights_declare(motet_weights *weights);
+/* Does that, and maps the file. Tensors may be run only while their stage is held. */
 motet_status motet_weights_bind(motet_weights *weights, motet_error *err);
 motet_status motet_weights_hold(motet_weights *weights, motet_stage *stage, motet_error *err);
 void motet_weights_drop(motet_weights *weights, motet_stage *stage);
+/* Unloads a stage, unless it is held. */
+void motet_weights_shed(motet_weights *weights, motet_stage *stage);
 void motet_weights_clear(motet_weights *weights);
 
 /* values: [n_rows][width] */

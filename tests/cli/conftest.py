@@ -115,6 +115,15 @@ def plain_build(motet):
     return motet.binary.parent
 
 
+@pytest.fixture(scope="session")
+def mock_card(motet):
+    """The environment in which there is a device "card": see tests/card."""
+    library = motet.binary.parent / "tests" / "libmock_card.so"
+    if not library.exists():
+        pytest.skip("the mock card is built only with ggml's source at hand")
+    return {"GGML_BACKEND_PATH": library}
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

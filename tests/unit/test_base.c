@@ -92,6 +92,10 @@ static void the_least_quota_above_the_process_counts(void **state)
     put(root, "sys/fs/cgroup/outer/inner/memory.max", "max\n", true);
     put(root, "sys/fs/cgroup/outer/memory.max", "8192\n", true);
     assert_float_equal(motet_os_memory_limit(root), 8192, 0);
+
+    assert_int_equal(motet_os_available_bytes(root), SIZE_MAX);
+    put(root, "proc/meminfo", "MemTotal:       16 kB\nMemFree:         1 kB\nMemAvailable:    9 kB\n", true);
+    assert_int_equal(motet_os_available_bytes(root), 9216);
 }
 
 static void affinity_limits_the_cores(void **state)

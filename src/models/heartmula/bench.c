@@ -164,9 +164,12 @@ static motet_work count_decoder(const motet_job *job)
     return work;
 }
 
-static const motet_task FRAMES = {"sing", start, reserve_frames, advance_frames, stop};
-static const motet_task SOLVER = {"render", start, reserve_solver, advance_solver, stop};
-static const motet_task DECODER = {"render", start, reserve_decoder, advance_decoder, stop};
+static const motet_task FRAMES = {
+    .name = "sing", .start = start, .reserve = reserve_frames, .advance = advance_frames, .stop = stop};
+static const motet_task SOLVER = {
+    .name = "render", .start = start, .reserve = reserve_solver, .advance = advance_solver, .stop = stop};
+static const motet_task DECODER = {
+    .name = "render", .start = start, .reserve = reserve_decoder, .advance = advance_decoder, .stop = stop};
 
 const motet_bench_case motet_song_benchmarks[] = {
     {"song.frame", "frames/s", &FRAMES, .n_setup_slices = 3, .args = {200, 1}, .count = count_frame},

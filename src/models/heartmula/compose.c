@@ -13,6 +13,7 @@ typedef struct {
     float *states, *depth_states, *projected; /* [BRANCHES][widest] */
     float *input;                             /* [widest]: the next embedding, or the guided state */
     float *logits;                            /* [n_codebooks][audio_vocab] */
+    float *unguided_logits;                   /* [audio_vocab] */
     int32_t frame[MOTET_MAX_CODEBOOKS];
 } take;
 
@@ -26,10 +27,11 @@ struct motet_composer {
     int n_branches, widest, codebook_size, n_kept;
     motet_choices replay;
     bool holds_weights;
+    bool guides_logits; /* Not states: off the CPU, each branch's logits come back with its pass. */
 
     arrival arrived;
     int book, n_prefilled;
-    take takes[MOTET_MAX_TAKES];
+    take takes[MOTET_MAX_TAKES], *group, *group_end; /* A group is those that are made together. */
     motet_row rows[BRANCHES * MOTET_PREFILL_ROWS];
     size_t n_rows;
     float *memory, *block, *allowed, *scratch;
@@ -37,7 +39,7 @@ struct motet_composer {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `t` is a name that the loop declares, not an expression.
 #define FOR_OPEN_TAKES(t, c)                                                                                           \
-    for (take *t = (c)->takes; t < (c)->takes + (c)->what.n_takes; t++)                                                \
+    for (take *t = (c)->group; t < (c)->group_end; t++)                                                                \
         if (!t->score->is_final)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -86,6 +88,22 @@ static float *carve(float **next, size_t count)
     return *next - count;
 }
 
+static int count_branches(motet_composition what)
+{
+    return what.guidance > 1 ? BRANCHES : 1;
+}
+
+static int group_size(const motet_job *job, motet_composition what)
+{
+    return job->economy.n_at_once ? job->economy.n_at_once : what.n_takes;
+}
+
+/* The last frame is never fed back. */
+static size_t count_rows(motet_composition what, int n_frames)
+{
+    return (size_t)what.n_prompt + n_frames - 1;
+}
+
 motet_status motet_composer_new(motet_job *job, motet_composition what, motet_composer **composer, motet_error *err)
 {
     motet_composer *c = *composer = motet_alloc(1, sizeof *c);
@@ -94,13 +112,15 @@ motet_status motet_composer_new(motet_job *job, motet_composition what, motet_co
     motet_song_lm *lm = c->lm = &song->lm;
     c->job = job;
     c->what = what;
-    c->n_branches = what.guidance > 1 ? 2 : 1;
+    c->n_branches = count_branches(what);
+    c->guides_logits = c->n_branches == BRANCHES && !lm->backbone.stage->device->is_cpu;
+    c->group = c->takes;
     c->widest = MOTET_MAX(lm->style_width, MOTET_MAX(lm->backbone.width, lm->depth.width));
     c->codebook_size = song->flow.codebook_size;
     c->n_kept = what.scores->n_frames;
 
     size_t widest = c->widest, vocab = lm->audio_vocab,
-           per_take = (3 * BRANCHES + 1) * widest + lm->n_codebooks * vocab;
+           per_take = (3 * BRANCHES + 1) * widest + (lm->n_codebooks + 1) * vocab;
     float *next = c->memory =
         motet_alloc(MOTET_PREFILL_ROWS * widest + 2 * vocab + what.n_takes * per_take, sizeof(float));
     if (!next) return MOTET_OUT_OF_MEMORY(err);
@@ -115,6 +135,7 @@ motet_status motet_composer_new(motet_job *job, motet_composition what, motet_co
         t->projected = carve(&next, BRANCHES * widest);
         t->input = carve(&next, widest);
         t->logits = carve(&next, lm->n_codebooks * vocab);
+        t->unguided_logits = carve(&next, vocab);
     }
     MOTET_TRY(motet_replay_read(job->replay, codes_kind(lm), 0, c->codebook_size - 1, &c->replay, err));
     if (c->replay.values && c->replay.count == 0)
@@ -123,18 +144,40 @@ motet_status motet_composer_new(motet_job *job, motet_composition what, motet_co
     return MOTET_OK;
 }
 
+motet_status motet_composer_weigh(const motet_job *job, motet_composition what, int n_frames, motet_needs *needs,
+                                  motet_error *err)
+{
+    const motet_song_lm *lm = &((const motet_heartmula *)job->model->state)->lm;
+    int n_branches = count_branches(what), n_sequences = n_branches * group_size(job, what);
+    bool keeps_frames = what.scores && what.scores->n_frames;
+    motet_stack_use backbone = {n_sequences, count_rows(what, n_frames),
+                                .n_rows = MOTET_PREFILL_ROWS * (keeps_frames ? n_branches : 1)};
+    MOTET_TRY(motet_job_weigh_stack(job, &lm->backbone, backbone, needs, err));
+    motet_stack_use depth = {n_sequences, (size_t)lm->n_codebooks, .n_rows = 2 * n_sequences};
+    return motet_job_weigh_stack(job, &lm->depth, depth, needs, err);
+}
+
+/* From c->group on. */
+static motet_status begin_group(motet_composer *c, motet_error *err)
+{
+    c->group_end = c->group + MOTET_MIN(group_size(c->job, c->what), c->takes + c->what.n_takes - c->group);
+    c->n_prefilled = 0;
+    FOR_OPEN_TAKES (t, c) {
+        for (int b = 0; b < c->n_branches; b++) {
+            MOTET_TRY(
+                motet_sequence_new(&c->lm->backbone, count_rows(c->what, t->score->n_most), &t->backbone[b], err));
+            MOTET_TRY(motet_sequence_new(&c->lm->depth, c->lm->n_codebooks, &t->depth[b], err));
+        }
+    }
+    return MOTET_OK;
+}
+
 motet_status motet_composer_reserve(motet_composer *c, motet_error *err)
 {
     if (c->takes->score->is_final) return MOTET_OK;
-    motet_status status = motet_weights_hold(&c->job->model->weights, c->lm->backbone.stage, err);
-    c->holds_weights = status == MOTET_OK;
-    FOR_OPEN_TAKES (t, c) {
-        size_t n_rows = (size_t)c->what.n_prompt + t->score->n_most - 1; /* The last frame is never fed back. */
-        for (int b = 0; b < c->n_branches && status == MOTET_OK; b++) {
-            status = motet_sequence_new(&c->lm->backbone, n_rows, &t->backbone[b], err);
-            if (status == MOTET_OK) status = motet_sequence_new(&c->lm->depth, c->lm->n_codebooks, &t->depth[b], err);
-        }
-    }
+    MOTET_TRY(motet_weights_hold(&c->job->model->weights, c->lm->backbone.stage, err));
+    c->holds_weights = true;
+    motet_status status = begin_group(c, err);
     if (status != MOTET_OK) motet_composer_release(c);
     return status;
 }
@@ -168,37 +211,38 @@ static void add_row(motet_composer *c, motet_sequence *sequence, int position, c
 
 static motet_status ask(motet_composer *c, motet_stack *stack, const motet_head *head, arrival answer)
 {
-    c->job->request = (motet_request){stack, head, c->rows, c->n_rows};
+    c->job->request = (motet_request){.stack = stack, .head = head, .rows = c->rows, .n_rows = c->n_rows};
+    if (answer == STATES) c->job->request.next = (motet_head_range){&c->lm->heads[c->book], 1};
     c->n_rows = 0;
     c->arrived = answer;
     return MOTET_OK;
 }
 
-/* ---- The prompt and the kept frames: once, in the first take's sequences ---- */
+/* ---- The prompt and the kept frames: once for each group, in its first take's sequences ---- */
 
 static motet_status embed_at(motet_composer *c, int position, float *row, motet_error *err)
 {
     const motet_song_lm *lm = c->lm;
     int frame = position - c->what.n_prompt;
     if (frame >= 0)
-        return motet_embed(&lm->audio, c->takes->score->codes + frame * lm->n_codebooks, lm->n_codebooks, row, err);
+        return motet_embed(&lm->audio, c->group->score->codes + frame * lm->n_codebooks, lm->n_codebooks, row, err);
     if (c->what.prompt[position] != MOTET_STYLE_ROW)
         return motet_embed(&lm->text, &c->what.prompt[position], 1, row, err);
-    float *zeros = memset(c->takes->input, 0, lm->style_width * sizeof(float));
+    float *zeros = memset(c->group->input, 0, lm->style_width * sizeof(float));
     return motet_head_apply(&lm->style, c->what.style ? c->what.style : zeros, 1, row, err);
 }
 
 /* That branch sees one embedding all through the prompt, so it costs one row. */
 static motet_status fill_unconditional(motet_composer *c, int branch, motet_error *err)
 {
-    take *t = c->takes;
+    take *t = c->group;
     MOTET_TRY(motet_table_read(&c->lm->unconditional, 0, 1, t->input, err));
     return motet_pass_copies(t->backbone[branch], t->input, c->what.n_prompt, t->states + branch * c->widest, err);
 }
 
 static motet_status ask_for_prompt_block(motet_composer *c, motet_error *err)
 {
-    take *t = c->takes;
+    take *t = c->group;
     if (c->n_prefilled == 0 && c->n_branches == 2) MOTET_TRY(fill_unconditional(c, UNCONDITIONAL, err));
     int n_total = c->what.n_prompt + c->n_kept, n = MOTET_MIN(n_total - c->n_prefilled, MOTET_PREFILL_ROWS);
     if (!c->what.prompt) {
@@ -218,9 +262,9 @@ static motet_status ask_for_prompt_block(motet_composer *c, motet_error *err)
 
 static void share_prompt(motet_composer *c)
 {
-    for (take *t = c->takes + 1; t < c->takes + c->what.n_takes; t++) {
-        for (int b = 0; b < c->n_branches; b++) motet_sequence_adopt(t->backbone[b], c->takes->backbone[b]);
-        memcpy(t->states, c->takes->states, (size_t)BRANCHES * c->widest * sizeof(float));
+    for (take *t = c->group + 1; t < c->group_end; t++) {
+        for (int b = 0; b < c->n_branches; b++) motet_sequence_adopt(t->backbone[b], c->group->backbone[b]);
+        memcpy(t->states, c->group->states, (size_t)BRANCHES * c->widest * sizeof(float));
     }
 }
 
@@ -237,15 +281,21 @@ static motet_status ask_for_states(motet_composer *c, motet_error *err)
     return ask(c, &c->lm->backbone, NULL, STATES);
 }
 
+static void guide(const motet_composer *c, const float *with, const float *without, int count, float *guided)
+{
+    for (int i = 0; i < count; i++)
+        guided[i] = c->n_branches == 1 ? with[i] : without[i] + (float)c->what.guidance * (with[i] - without[i]);
+}
+
 /* A head is linear, so guiding the states and multiplying once gives the guided logits. */
 static motet_status ask_for_logits(motet_composer *c)
 {
     int width = c->book ? c->lm->depth.width : c->lm->backbone.width;
     FOR_OPEN_TAKES (t, c) {
         const float *with = c->book ? t->depth_states : t->states, *without = with + c->widest;
-        for (int i = 0; i < width; i++)
-            t->input[i] = c->n_branches == 1 ? with[i] : without[i] + (float)c->what.guidance * (with[i] - without[i]);
-        add_row(c, NULL, 0, t->input, t->logits + c->book * c->lm->audio_vocab);
+        if (c->guides_logits) add_row(c, NULL, 0, without, t->unguided_logits);
+        else guide(c, with, without, width, t->input);
+        add_row(c, NULL, 0, c->guides_logits ? with : t->input, t->logits + c->book * c->lm->audio_vocab);
     }
     return ask(c, NULL, &c->lm->heads[c->book], LOGITS);
 }
@@ -302,7 +352,7 @@ static void keep_frame(motet_composer *c, take *t)
     announce_frames(c, t, 1);
 }
 
-static motet_status end_slice(motet_composer *c)
+static motet_status end_slice(motet_composer *c, motet_error *err)
 {
     double n_done = 0, n_most = 0, frame_s = MOTET_FRAME_MS / 1000.0;
     for (int i = 0; i < c->what.n_takes; i++) {
@@ -312,14 +362,20 @@ static motet_status end_slice(motet_composer *c)
     motet_job_progress(c->job, "compose", n_done * frame_s, n_most * frame_s, "s");
     c->arrived = NOTHING;
     c->book = 0;
-    return n_done < n_most ? MOTET_OK : MOTET_DONE;
+    if (n_done == n_most) return MOTET_DONE;
+    const take *open = c->group;
+    while (open < c->group_end && open->score->is_final) open++;
+    if (open < c->group_end) return MOTET_OK;
+    c->group = c->group_end;
+    return begin_group(c, err);
 }
 
 static motet_status take_logits(motet_composer *c, motet_error *err)
 {
     bool is_last = c->book + 1 == c->lm->n_codebooks, any_is_open = false;
     FOR_OPEN_TAKES (t, c) {
-        const float *logits = t->logits + c->book * c->lm->audio_vocab;
+        float *logits = t->logits + c->book * c->lm->audio_vocab;
+        if (c->guides_logits) guide(c, logits, t->unguided_logits, c->lm->audio_vocab, logits);
         const char *what = c->book ? "the depth decoder's logits" : "the language model's logits";
         MOTET_TRY(motet_check_finite(logits, c->lm->audio_vocab, what, "weights", err));
         t->frame[c->book] = choose_code(c, t, logits);
@@ -328,7 +384,7 @@ static motet_status take_logits(motet_composer *c, motet_error *err)
         else if (is_last) keep_frame(c, t);
         else any_is_open = true;
     }
-    if (!any_is_open) return end_slice(c);
+    if (!any_is_open) return end_slice(c, err);
     return ++c->book == 1 ? ask_for_projection(c) : ask_for_depth(c, err);
 }
 

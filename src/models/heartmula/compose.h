@@ -22,7 +22,9 @@ typedef struct motet_composer motet_composer;
 
 /* Free it after a failure too. */
 motet_status motet_composer_new(motet_job *job, motet_composition what, motet_composer **composer, motet_error *err);
-/* These two work as a task's do. */
+/* These three work as a task's do, and follow the job's economy. `n_frames` is the most that a take may have. */
+motet_status motet_composer_weigh(const motet_job *job, motet_composition what, int n_frames, motet_needs *needs,
+                                  motet_error *err);
 motet_status motet_composer_reserve(motet_composer *composer, motet_error *err);
 motet_status motet_composer_advance(motet_composer *composer, motet_error *err);
 /* Gives up the weights and the cache. */

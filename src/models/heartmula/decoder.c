@@ -24,6 +24,18 @@ int motet_decoder_tile(const motet_decoder *d)
     return d->stage->device->is_cpu ? CPU_TILE : GPU_TILE;
 }
 
+static void declare_histories(motet_decoder *d)
+{
+    const motet_scalar *scalar = d->scalar;
+    motet_buffer_begin(&d->buffer, scalar->n_convs);
+    for (int i = 1; i < scalar->n_convs; i++) {
+        const motet_conv *conv = &scalar->convs[i].conv;
+        if (conv->n_taps == 1) continue;
+        d->histories[i] = ggml_new_tensor_3d(d->buffer.ctx, GGML_TYPE_F32, conv->linear.weight->ne[0] / conv->n_taps,
+                                             (int64_t)(conv->n_taps - 1) * conv->dilation, CHANNELS);
+    }
+}
+
 motet_status motet_decoder_new(const motet_scalar *scalar, motet_stage *stage, motet_decoder **decoder,
                                motet_error *err)
 {
@@ -35,18 +47,16 @@ motet_status motet_decoder_new(const motet_scalar *scalar, motet_stage *stage, m
     d->staged = motet_alloc(n_samples, sizeof(float));
     d->samples = motet_alloc(n_samples, sizeof(float));
     if (!d->staged || !d->samples) return MOTET_OUT_OF_MEMORY(err);
-    motet_buffer_begin(&d->buffer, scalar->n_convs);
-    for (int i = 1; i < scalar->n_convs; i++) {
-        const motet_conv *conv = &scalar->convs[i].conv;
-        if (conv->n_taps == 1) continue;
-        d->histories[i] = ggml_new_tensor_3d(d->buffer.ctx, GGML_TYPE_F32, conv->linear.weight->ne[0] / conv->n_taps,
-                                             (int64_t)(conv->n_taps - 1) * conv->dilation, CHANNELS);
-    }
+    declare_histories(d);
     return motet_buffer_allocate(&d->buffer, stage->device, "the scalar decoder", err);
 }
 
-static void build(motet_graph *g, const motet_decoder *d, int count)
+static motet_status build(const motet_decoder *d, int count, motet_graph **graph, motet_error *err)
 {
+    size_t max_nodes = 0;
+    for (int i = 0; i < d->scalar->n_convs; i++) max_nodes += 32 + 8 * (size_t)d->scalar->convs[i].conv.n_taps;
+    MOTET_TRY(motet_graph_new(d->stage->device, max_nodes, sizeof(tile_ports), d->stage->exact, graph, err));
+    motet_graph *g = *graph;
     tile_ports *ports = g->ports;
     ports->before = motet_graph_input(g, GGML_TYPE_F32, MONO_WIDTH, 2 * (int64_t)d->scalar->n_ahead, CHANNELS);
     tensor *x = ports->latents = motet_graph_input(g, GGML_TYPE_F32, MONO_WIDTH, count, CHANNELS), *unit_input = NULL;
@@ -59,6 +69,20 @@ static void build(motet_graph *g, const motet_decoder *d, int count)
         x = c->unfold == 1 ? y : ggml_reshape_3d(g->ctx, y, y->ne[0] / c->unfold, y->ne[1] * c->unfold, CHANNELS);
     }
     ports->samples = motet_graph_output(g, x);
+    return MOTET_OK;
+}
+
+motet_status motet_decoder_weigh(const motet_scalar *scalar, motet_stage *stage, motet_footprint *footprint,
+                                 motet_error *err)
+{
+    motet_decoder sketch = {.scalar = scalar, .stage = stage};
+    declare_histories(&sketch);
+    footprint->held_bytes += motet_buffer_bytes(&sketch.buffer, stage->device);
+    motet_graph *g;
+    motet_status status = build(&sketch, motet_decoder_tile(&sketch), &g, err);
+    if (status == MOTET_OK) status = motet_graph_weigh(g, MOTET_PASSING, footprint, err);
+    motet_buffer_clear(&sketch.buffer);
+    return status;
 }
 
 /* Fills an input with the window's latents from `first`, channel by channel, and zeros outside the window. */
@@ -80,10 +104,7 @@ motet_status motet_decoder_run(motet_decoder *d, const float *latents, int n_lat
     motet_graph_key key = {.owner = d, .shape = {count}};
     motet_graph *g = motet_graph_find(d->stage->device, &key);
     if (!g) {
-        size_t max_nodes = 0;
-        for (int i = 0; i < d->scalar->n_convs; i++) max_nodes += 32 + 8 * (size_t)d->scalar->convs[i].conv.n_taps;
-        MOTET_TRY(motet_graph_new(d->stage->device, max_nodes, sizeof(tile_ports), d->stage->exact, &g, err));
-        build(g, d, count);
+        MOTET_TRY(build(d, count, &g, err));
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
     /* The first convolution is centred: run as a causal one, it is fed latents from a little ahead. */

@@ -5,6 +5,8 @@
 
 typedef struct motet_decoder motet_decoder;
 
+motet_status motet_decoder_weigh(const motet_scalar *scalar, motet_stage *stage, motet_footprint *footprint,
+                                 motet_error *err);
 /* The codec's weights must be held. Free it after a failure too. */
 motet_status motet_decoder_new(const motet_scalar *scalar, motet_stage *stage, motet_decoder **decoder,
                                motet_error *err);

@@ -107,6 +107,17 @@ static void release(motet_renderer *r)
     r->holds_weights = false;
 }
 
+motet_status motet_renderer_weigh(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const motet_heartmula *song = job->model->state;
+    motet_footprint *footprint = motet_job_uses(job, song->codec_stage, needs);
+    int n_frames;
+    MOTET_TRY(motet_window_frames(job->params, &n_frames, err));
+    MOTET_TRY(motet_solver_weigh(&song->flow, n_frames * MOTET_LATENTS_PER_FRAME,
+                                 motet_param_number(job->params, "codec-guidance"), footprint, err));
+    return motet_decoder_weigh(&song->scalar, song->codec_stage, footprint, err);
+}
+
 static motet_status take_room(motet_renderer *r, motet_error *err)
 {
     const motet_heartmula *song = r->song;

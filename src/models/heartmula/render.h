@@ -8,6 +8,8 @@ typedef struct motet_renderer motet_renderer;
 /* Reads the codec's parameters from the job. The scores must outlast it. Free it after a failure too. */
 motet_status motet_renderer_new(motet_job *job, const motet_score *scores, int n_takes, motet_renderer **renderer,
                                 motet_error *err);
+/* As a task's `weigh`. */
+motet_status motet_renderer_weigh(const motet_job *job, motet_needs *needs, motet_error *err);
 /* Takes the codec's weights and work memory, or nothing. */
 motet_status motet_renderer_reserve(motet_renderer *renderer, motet_error *err);
 /* Whether the frames so far leave it anything to do. */

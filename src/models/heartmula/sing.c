@@ -11,7 +11,6 @@ typedef struct {
     int n_takes;
     motet_composer *composer; /* NULL once every take has stopped. */
     motet_renderer *renderer; /* NULL if only codes are wanted. */
-    bool renders_later;       /* Only one stage may be resident. */
 } singing;
 
 static motet_status read_codes(const motet_job *job, const int32_t **codes, int *n_frames, motet_error *err)
@@ -85,7 +84,6 @@ static motet_status start_singing(motet_job *job, motet_error *err)
     if (job->seed + s->n_takes - 1 > (uint64_t)MOTET_LAST_SEED)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "each take adds 1 to the seed, and the last may not pass %.0f",
                           MOTET_LAST_SEED);
-    s->renders_later = job->model->weights.low_memory;
     MOTET_TRY(motet_song_prompt(job->model->tokenizer, lm, motet_params_get(params, "tags"),
                                 motet_params_get(params, "lyrics"), &s->prompt, err));
     motet_trace_add(job->trace, MOTET_TRACED_PROMPT, s->prompt.items, s->prompt.count);
@@ -128,27 +126,64 @@ static motet_status start_rendering(motet_job *job, motet_error *err)
     return motet_renderer_new(job, s->scores, 1, &s->renderer, err);
 }
 
+static motet_status weigh_singing(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const singing *s = job->state;
+    motet_composition what = {.n_prompt = s ? (int)s->prompt.count : MOTET_USUAL_PROMPT,
+                              .guidance = motet_param_number(job->params, "guidance"),
+                              .scores = s ? (motet_score *)s->scores : NULL,
+                              .n_takes = (int)motet_param_number(job->params, "takes")};
+    if (!s || !s->scores->is_final)
+        MOTET_TRY(motet_composer_weigh(job, what, frames_in(job->params, "max-seconds"), needs, err));
+    return motet_param_number(job->params, "codes-only") ? MOTET_OK : motet_renderer_weigh(job, needs, err);
+}
+
+/* Taking turns only delays the sound. Each further group of takes reads all the weights again for every frame. */
+static bool economise(motet_job *job)
+{
+    const motet_heartmula *song = job->model->state;
+    motet_economy *economy = &job->economy;
+    bool share_a_device = song->lm.backbone.stage->device == song->codec_stage->device;
+    if (!economy->takes_turns && share_a_device && !motet_param_number(job->params, "codes-only"))
+        return economy->takes_turns = true;
+    int n_takes = (int)motet_param_number(job->params, "takes"),
+        n_at_once = economy->n_at_once ? economy->n_at_once : n_takes;
+    if (n_at_once == 1) return false;
+    economy->n_at_once = (int)motet_ceil_div(n_takes, motet_ceil_div(n_takes, n_at_once - 1)); /* Even groups. */
+    return true;
+}
+
 static motet_status reserve(motet_job *job, motet_error *err)
 {
     singing *s = job->state;
+    bool takes_turns = job->economy.takes_turns;
+    if (takes_turns) motet_weights_shed(&job->model->weights, ((motet_heartmula *)job->model->state)->codec_stage);
     if (s->composer) MOTET_TRY(motet_composer_reserve(s->composer, err));
-    motet_status status = s->renderer && !s->renders_later ? motet_renderer_reserve(s->renderer, err) : MOTET_OK;
+    motet_status status = s->renderer && !takes_turns ? motet_renderer_reserve(s->renderer, err) : MOTET_OK;
     if (status != MOTET_OK && s->composer) motet_composer_release(s->composer);
     return status;
+}
+
+static motet_status finish_composing(motet_job *job, singing *s, motet_error *err)
+{
+    motet_composer_free(s->composer);
+    s->composer = NULL;
+    if (!s->renderer || !job->economy.takes_turns) return MOTET_OK;
+    job->needs.uses[0] = false;
+    motet_weights_shed(&job->model->weights, ((motet_heartmula *)job->model->state)->lm.backbone.stage);
+    return motet_renderer_reserve(s->renderer, err);
 }
 
 /* Sound comes first: the composer goes on whenever no window is ready. */
 static motet_status advance(motet_job *job, motet_error *err)
 {
     singing *s = job->state;
-    bool may_render = s->renderer && (!s->composer || (!s->renders_later && !motet_composer_is_mid_slice(s->composer)));
-    if (may_render && motet_renderer_has_work(s->renderer)) return motet_renderer_advance(s->renderer, err);
+    bool must_compose = s->composer && (job->economy.takes_turns || motet_composer_is_mid_slice(s->composer));
+    if (s->renderer && !must_compose && motet_renderer_has_work(s->renderer))
+        return motet_renderer_advance(s->renderer, err);
     if (!s->composer) return MOTET_DONE;
     motet_status status = motet_composer_advance(s->composer, err);
-    if (status != MOTET_DONE) return status;
-    motet_composer_free(s->composer);
-    s->composer = NULL;
-    return s->renderer && s->renders_later ? motet_renderer_reserve(s->renderer, err) : MOTET_OK;
+    return status == MOTET_DONE ? finish_composing(job, s, err) : status;
 }
 
 static void stop(motet_job *job)
@@ -161,5 +196,16 @@ static void stop(motet_job *job)
     motet_free(s);
 }
 
-const motet_task motet_sing_task = {"sing", start_singing, reserve, advance, stop};
-const motet_task motet_render_task = {"render", start_rendering, reserve, advance, stop};
+const motet_task motet_sing_task = {.name = "sing",
+                                    .start = start_singing,
+                                    .reserve = reserve,
+                                    .advance = advance,
+                                    .stop = stop,
+                                    .weigh = weigh_singing,
+                                    .economise = economise};
+const motet_task motet_render_task = {.name = "render",
+                                      .start = start_rendering,
+                                      .reserve = reserve,
+                                      .advance = advance,
+                                      .stop = stop,
+                                      .weigh = motet_renderer_weigh};

@@ -46,8 +46,11 @@ static tensor *branch(motet_graph *g, tensor *x, int index)
 }
 
 /* The unconditional branch has zeros for the codes, so it gets the context's term alone. */
-static void build_setup(motet_graph *g, const motet_solver *s)
+static motet_status build_setup(const motet_solver *s, motet_graph **graph, motet_error *err)
 {
+    MOTET_TRY(motet_graph_new(device_of(s), 2 * (size_t)MOTET_LAYER_NODES, sizeof(setup_ports),
+                              s->flow->stages->stack.stage->exact, graph, err));
+    motet_graph *g = *graph;
     setup_ports *ports = g->ports;
     ports->entries = motet_graph_input(g, GGML_TYPE_F32, s->flow->codebooks->width, s->n_latents, 1);
     ports->context = motet_graph_input(g, GGML_TYPE_F32, WIDTH, s->n_latents, 1);
@@ -59,6 +62,7 @@ static void build_setup(motet_graph *g, const motet_solver *s)
         tensor *with = motet_op_conv(g, &stage->from_codes, NULL, codes, without);
         motet_graph_add(g, ggml_cpy(g->ctx, with, branch(g, s->fixed[i], 0)));
     }
+    return MOTET_OK;
 }
 
 static tensor *row_of(motet_graph *g, tensor *modulation, int layer, int row)
@@ -84,8 +88,12 @@ static tensor *build_stage(motet_graph *g, const motet_stack *stack, tensor *pos
     return motet_op_norm(g, MOTET_NORM_LAYER, stack->epsilon, &last, x);
 }
 
-static void build_step(motet_graph *g, const motet_solver *s)
+static motet_status build_step(const motet_solver *s, motet_graph **graph, motet_error *err)
 {
+    size_t n_layers = (size_t)s->flow->stages[0].stack.n_layers + s->flow->stages[1].stack.n_layers;
+    MOTET_TRY(motet_graph_new(device_of(s), (n_layers + 2) * MOTET_LAYER_NODES, sizeof(step_ports),
+                              s->flow->stages->stack.stage->exact, graph, err));
+    motet_graph *g = *graph;
     step_ports *ports = g->ports;
     ports->x = motet_graph_input(g, GGML_TYPE_F32, WIDTH, s->n_latents, 1);
     ports->positions = motet_graph_input(g, GGML_TYPE_I32, s->n_latents, 1, 1);
@@ -103,6 +111,33 @@ static void build_step(motet_graph *g, const motet_solver *s)
         h = ggml_add(g->ctx, ggml_scale(g->ctx, ggml_sub(g->ctx, with, without), s->guidance), without);
     }
     ports->velocity = motet_graph_output(g, motet_op_conv(g, &s->flow->out, NULL, h, NULL));
+    return MOTET_OK;
+}
+
+/* With no memory yet. */
+static motet_solver sketch(const motet_flow *flow, int n_latents, double guidance)
+{
+    motet_solver s = {
+        .flow = flow, .n_latents = n_latents, .n_branches = guidance > 1 ? 2 : 1, .guidance = (float)guidance};
+    motet_buffer_begin(&s.buffer, STAGES);
+    for (int i = 0; i < STAGES; i++)
+        s.fixed[i] =
+            ggml_new_tensor_3d(s.buffer.ctx, GGML_TYPE_F32, flow->stages[i].stack.width, n_latents, s.n_branches);
+    return s;
+}
+
+motet_status motet_solver_weigh(const motet_flow *flow, int n_latents, double guidance, motet_footprint *footprint,
+                                motet_error *err)
+{
+    motet_solver s = sketch(flow, n_latents, guidance);
+    footprint->held_bytes += motet_buffer_bytes(&s.buffer, device_of(&s));
+    motet_graph *g;
+    motet_status status = build_step(&s, &g, err);
+    if (status == MOTET_OK) status = motet_graph_weigh(g, MOTET_HELD, footprint, err);
+    if (status == MOTET_OK) status = build_setup(&s, &g, err);
+    if (status == MOTET_OK) status = motet_graph_weigh(g, MOTET_PASSING, footprint, err);
+    motet_buffer_clear(&s.buffer);
+    return status;
 }
 
 static bool allocate_host(motet_solver *s)
@@ -129,24 +164,12 @@ motet_status motet_solver_new(const motet_flow *flow, int n_latents, int n_steps
 {
     motet_solver *s = *solver = motet_alloc(1, sizeof *s);
     if (!s) return MOTET_OUT_OF_MEMORY(err);
-    *s = (motet_solver){.flow = flow,
-                        .n_latents = n_latents,
-                        .n_steps = n_steps,
-                        .n_branches = guidance > 1 ? 2 : 1,
-                        .guidance = (float)guidance};
+    *s = sketch(flow, n_latents, guidance);
+    s->n_steps = n_steps;
     if (!allocate_host(s)) return MOTET_OUT_OF_MEMORY(err);
-    motet_buffer_begin(&s->buffer, STAGES);
-    size_t n_layers = 0;
-    for (int i = 0; i < STAGES; i++) {
-        s->fixed[i] =
-            ggml_new_tensor_3d(s->buffer.ctx, GGML_TYPE_F32, flow->stages[i].stack.width, n_latents, s->n_branches);
-        n_layers += flow->stages[i].stack.n_layers;
-    }
     MOTET_TRY(motet_buffer_allocate(&s->buffer, device_of(s), "the codec's window", err));
     /* Its own, not a kept one: other graphs run between its slices, and the room is taken before any work. */
-    MOTET_TRY(motet_graph_new(device_of(s), (n_layers + 2) * MOTET_LAYER_NODES, sizeof(step_ports),
-                              flow->stages->stack.stage->exact, &s->step_graph, err));
-    build_step(s->step_graph, s);
+    MOTET_TRY(build_step(s, &s->step_graph, err));
     return motet_graph_finish(s->step_graph, err);
 }
 
@@ -184,9 +207,7 @@ motet_status motet_solver_begin(motet_solver *s, motet_window window, motet_erro
     MOTET_TRY(sum_entries(s, err));
 
     motet_graph *g;
-    MOTET_TRY(motet_graph_new(device_of(s), 2 * (size_t)MOTET_LAYER_NODES, sizeof(setup_ports), s->step_graph->exact,
-                              &g, err));
-    build_setup(g, s);
+    MOTET_TRY(build_setup(s, &g, err));
     motet_status status = motet_graph_finish(g, err);
     if (status == MOTET_OK) {
         const setup_ports *ports = g->ports;

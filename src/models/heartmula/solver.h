@@ -5,6 +5,8 @@
 
 typedef struct motet_solver motet_solver;
 
+motet_status motet_solver_weigh(const motet_flow *flow, int n_latents, double guidance, motet_footprint *footprint,
+                                motet_error *err);
 /* The codec's weights must be held. Free it after a failure too. */
 motet_status motet_solver_new(const motet_flow *flow, int n_latents, int n_steps, double guidance,
                               motet_solver **solver, motet_error *err);

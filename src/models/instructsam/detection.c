@@ -25,6 +25,12 @@ typedef struct {
     tensor *next_queries, *outputs, *box_changes, *logits;
 } ports;
 
+static void declare_fused(motet_detection *t)
+{
+    motet_buffer_begin(&t->buffer, 1);
+    t->fused = ggml_new_tensor_2d(t->buffer.ctx, GGML_TYPE_F32, t->d->width, (int64_t)t->d->side * t->d->side);
+}
+
 motet_status motet_detection_new(const motet_detector *d, tensor *const *maps, motet_detection **detection,
                                  motet_error *err)
 {
@@ -40,8 +46,7 @@ motet_status motet_detection_new(const motet_detector *d, tensor *const *maps, m
     t->outputs = t->queries + query_values;
     t->box_codes = t->outputs + query_values;
     t->distances = t->box_codes + 2 * query_values;
-    motet_buffer_begin(&t->buffer, 1);
-    t->fused = ggml_new_tensor_2d(t->buffer.ctx, GGML_TYPE_F32, d->width, (int64_t)d->side * d->side);
+    declare_fused(t);
     return motet_buffer_allocate(&t->buffer, d->fusion.stage->device, "the detector", err);
 }
 
@@ -157,19 +162,46 @@ static void get(const tensor *output, float *values)
     if (output) ggml_backend_tensor_get(output, values, 0, ggml_nbytes(output));
 }
 
-/* `result` gets the graph's box changes or its logits, if it has either. */
-static motet_status run_once(motet_detection *t, void (*build)(motet_graph *, const motet_detection *, int), int layer,
-                             const float *queries, float *result, motet_error *err)
+typedef void (*builder)(motet_graph *g, const motet_detection *t, int layer);
+
+static motet_status new_graph(const motet_detection *t, builder build, int layer, motet_graph **g, motet_error *err)
 {
     const motet_detector *d = t->d;
     const motet_stage *stage = d->fusion.stage;
-    motet_graph *g;
     MOTET_TRY(motet_graph_new(stage->device, (size_t)(d->fusion.n_layers + 3) * MOTET_LAYER_NODES, sizeof(ports),
-                              stage->exact, &g, err));
-    ports *p = g->ports;
-    p->phrase = motet_graph_input(g, GGML_TYPE_F32, d->width, t->n_ids, 1);
-    p->queries = motet_graph_input(g, GGML_TYPE_F32, d->width, d->n_slots, 1);
-    build(g, t, layer);
+                              stage->exact, g, err));
+    ports *p = (*g)->ports;
+    p->phrase = motet_graph_input(*g, GGML_TYPE_F32, d->width, t->n_ids, 1);
+    p->queries = motet_graph_input(*g, GGML_TYPE_F32, d->width, d->n_slots, 1);
+    build(*g, t, layer);
+    return MOTET_OK;
+}
+
+motet_status motet_detection_weigh(const motet_detector *d, tensor *const *maps, motet_footprint *footprint,
+                                   motet_error *err)
+{
+    static const builder builders[] = {build_fusion, build_query_layer, build_masks};
+    motet_detection sketch = {.d = d, .maps = maps, .n_ids = MOTET_PHRASE_IDS};
+    declare_fused(&sketch);
+    footprint->held_bytes += motet_buffer_bytes(&sketch.buffer, d->fusion.stage->device);
+    motet_status status = MOTET_OK;
+    for (size_t i = 0; i < MOTET_COUNT(builders) && status == MOTET_OK; i++) {
+        motet_graph *g;
+        status = new_graph(&sketch, builders[i], 0, &g, err);
+        if (status == MOTET_OK) status = motet_graph_weigh(g, MOTET_PASSING, footprint, err);
+    }
+    motet_buffer_clear(&sketch.buffer);
+    return status;
+}
+
+/* `result` gets the graph's box changes or its logits, if it has either. */
+static motet_status run_once(motet_detection *t, builder build, int layer, const float *queries, float *result,
+                             motet_error *err)
+{
+    const motet_detector *d = t->d;
+    motet_graph *g;
+    MOTET_TRY(new_graph(t, build, layer, &g, err));
+    const ports *p = g->ports;
     motet_status status = motet_graph_finish(g, err);
     if (status == MOTET_OK) {
         motet_graph_set(p->phrase, t->phrase);

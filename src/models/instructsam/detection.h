@@ -5,6 +5,8 @@
 
 typedef struct motet_detection motet_detection;
 
+motet_status motet_detection_weigh(const motet_detector *detector, tensor *const *maps, motet_footprint *footprint,
+                                   motet_error *err);
 /* The weights must be held, and the maps must outlast it. Free it after a failure too. */
 motet_status motet_detection_new(const motet_detector *detector, tensor *const *maps, motet_detection **detection,
                                  motet_error *err);

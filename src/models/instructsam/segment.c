@@ -148,11 +148,30 @@ static motet_status start(motet_job *job, motet_error *err)
     return MOTET_OK;
 }
 
+/* For an answer of so many tokens, any of which may close a phrase. */
+static size_t answer_rows(const motet_instructsam *m, size_t n_tokens)
+{
+    return n_tokens + MOTET_MIN(n_tokens, MAX_OWN_PHRASES) * (m->detector.n_slots + BLOCK_MARKERS);
+}
+
+static motet_status weigh(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const segmenting *s = job->state;
+    const motet_instructsam *m = job->model->state;
+    size_t n_known = s ? rows_known(s) : MOTET_USUAL_IMAGE_TOKENS + MOTET_USUAL_PROMPT;
+    size_t n_allowed = s ? s->n_allowed : (size_t)motet_param_number(job->params, "max-tokens");
+    motet_stack_use use = {.n_sequences = 1,
+                           .capacity = n_known + answer_rows(m, n_allowed),
+                           .n_rows = MOTET_PREFILL_ROWS + m->detector.n_slots + BLOCK_MARKERS};
+    MOTET_TRY(motet_job_weigh_stack(job, &m->lm.backbone, use, needs, err));
+    return motet_sight_weigh(job, s ? s->sight : NULL, needs, err);
+}
+
 static motet_status reserve(motet_job *job, motet_error *err)
 {
     segmenting *s = job->state;
     motet_stack *backbone = &s->model->lm.backbone;
-    size_t n_rows = rows_known(s) + s->n_allowed + MOTET_MIN(s->n_allowed, MAX_OWN_PHRASES) * block_rows(s);
+    size_t n_rows = rows_known(s) + answer_rows(s->model, s->n_allowed);
     MOTET_TRY(motet_sight_reserve(s->sight, err));
     motet_status status = motet_detection_new(&s->model->detector, s->sight->maps, &s->detection, err);
     if (status == MOTET_OK)
@@ -218,7 +237,8 @@ static motet_status feed(motet_job *job, segmenting *s, motet_error *err)
         s->rows[n_rows++] =
             (motet_row){s->sequence, embedding, s->n_fed == s->ids.count ? s->hidden : NULL, .position = length};
     } while (s->n_fed < s->ids.count && n_rows < MOTET_PREFILL_ROWS);
-    job->request = (motet_request){.stack = &s->model->lm.backbone, .rows = s->rows, .n_rows = n_rows};
+    motet_head_range next = {&s->model->lm.head, !s->reason && !closed_a_phrase(s)};
+    job->request = (motet_request){.stack = &s->model->lm.backbone, .rows = s->rows, .n_rows = n_rows, .next = next};
     s->phase = FED;
     return MOTET_OK;
 }
@@ -382,4 +402,5 @@ static motet_status advance(motet_job *job, motet_error *err)
     }
 }
 
-const motet_task motet_segment_task = {"segment", start, reserve, advance, stop};
+const motet_task motet_segment_task = {
+    .name = "segment", .start = start, .reserve = reserve, .advance = advance, .stop = stop, .weigh = weigh};

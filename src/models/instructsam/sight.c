@@ -1,5 +1,6 @@
 #include "models/instructsam/sight.h"
 
+#include "models/instructsam/detection.h"
 #include "models/instructsam/towers.h"
 
 #include <string.h>
@@ -68,6 +69,39 @@ void motet_sight_free(motet_image *image)
     for (size_t i = 0; i < MOTET_COUNT(owned); i++) motet_free(owned[i]);
 }
 
+static void declare_maps(const motet_instructsam *m, motet_buffer *buffer, tensor **maps)
+{
+    motet_buffer_begin(buffer, MOTET_FEATURE_MAPS);
+    for (int i = 0; i < MOTET_FEATURE_MAPS; i++) {
+        int side = m->encoder.side << (MOTET_FEATURE_MAPS - 1 - i);
+        maps[i] = ggml_new_tensor_3d(buffer->ctx, GGML_TYPE_F32, m->detector.width, side, side);
+    }
+}
+
+motet_status motet_sight_weigh(const motet_job *job, const motet_sight *s, motet_needs *needs, motet_error *err)
+{
+    const motet_instructsam *m = job->model->state;
+    const motet_stage *sam = m->encoder.tower.stack.stage;
+    int usual_side = MOTET_USUAL_IMAGE_SIDE * 2 * m->vision.tower.patch_side;
+    motet_stack_use prefix = {.n_sequences = 1,
+                              .capacity = s ? s->prefix_ids.count : MOTET_USUAL_IMAGE_TOKENS + MOTET_PAGE_CELLS,
+                              .n_rows = MOTET_PASS_ROWS,
+                              .n_additions = MOTET_MIN(m->vision.n_deepstack, m->lm.backbone.n_layers)};
+    MOTET_TRY(motet_job_weigh_stack(job, &m->lm.backbone, prefix, needs, err));
+    MOTET_TRY(motet_vision_weigh(&m->vision, s ? s->extent : (motet_extent){usual_side, usual_side},
+                                 motet_job_uses(job, m->vision.tower.stack.stage, needs), err));
+
+    motet_footprint *footprint = motet_job_uses(job, sam, needs);
+    motet_buffer buffer;
+    tensor *maps[MOTET_FEATURE_MAPS];
+    declare_maps(m, &buffer, maps);
+    footprint->held_bytes += motet_buffer_bytes(&buffer, sam->device);
+    motet_status status = motet_encoder_weigh(&m->encoder, maps, footprint, err);
+    if (status == MOTET_OK) status = motet_detection_weigh(&m->detector, maps, footprint, err);
+    motet_buffer_clear(&buffer);
+    return status;
+}
+
 motet_status motet_sight_reserve(motet_sight *s, motet_error *err)
 {
     motet_instructsam *m = s->model->state;
@@ -79,11 +113,7 @@ motet_status motet_sight_reserve(motet_sight *s, motet_error *err)
     if (!s->prefix) MOTET_TRY(motet_sequence_new(&m->lm.backbone, s->prefix_ids.count, &s->prefix, err));
     if (s->buffer.memory) return MOTET_OK;
     motet_buffer_clear(&s->buffer);
-    motet_buffer_begin(&s->buffer, MOTET_FEATURE_MAPS);
-    for (int i = 0; i < MOTET_FEATURE_MAPS; i++) {
-        int side = m->encoder.side << (MOTET_FEATURE_MAPS - 1 - i);
-        s->maps[i] = ggml_new_tensor_3d(s->buffer.ctx, GGML_TYPE_F32, m->detector.width, side, side);
-    }
+    declare_maps(m, &s->buffer, s->maps);
     return motet_buffer_allocate(&s->buffer, m->encoder.tower.stack.stage->device, "the image's features", err);
 }
 

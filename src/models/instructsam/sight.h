@@ -34,6 +34,10 @@ motet_status motet_sight_rows(motet_image *image, const float **rows, const floa
                               motet_error *err);
 void motet_sight_free(motet_image *image);
 
+enum { MOTET_USUAL_IMAGE_SIDE = 32, MOTET_USUAL_IMAGE_TOKENS = MOTET_USUAL_IMAGE_SIDE * MOTET_USUAL_IMAGE_SIDE };
+
+/* What the image takes, and detecting in it. With no `sight`, a usual image. */
+motet_status motet_sight_weigh(const motet_job *job, const motet_sight *sight, motet_needs *needs, motet_error *err);
 /* Takes the weights and the room, which the image then keeps. */
 motet_status motet_sight_reserve(motet_sight *sight, motet_error *err);
 /* One slice towards the next part. After a failure, that part can be tried again. */

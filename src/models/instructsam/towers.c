@@ -142,12 +142,15 @@ static tensor *merge(motet_graph *g, const motet_stack *stack, const motet_merge
     return motet_graph_output(g, motet_op_linear(g, &merger->down, motet_op_activate(g, MOTET_GELU, NULL, x)));
 }
 
-motet_status motet_vision_graph(const motet_qwen_vision *vision, const uint8_t *pixels, motet_extent extent,
-                                motet_graph **g, motet_error *err)
+static patch_order vision_order(const motet_tower *tower, motet_extent extent)
+{
+    return (patch_order){{extent.width / tower->patch_side, extent.height / tower->patch_side}, MERGED};
+}
+
+static motet_status build_vision(const motet_qwen_vision *vision, patch_order order, motet_graph **g, motet_error *err)
 {
     const motet_tower *tower = &vision->tower;
     const motet_stack *stack = &tower->stack;
-    patch_order order = {{extent.width / tower->patch_side, extent.height / tower->patch_side}, MERGED};
     tensor *x;
     MOTET_TRY(new_tower_graph(tower, order, g, &x, err));
     tower_ports *ports = (*g)->ports;
@@ -159,8 +162,25 @@ motet_status motet_vision_graph(const motet_qwen_vision *vision, const uint8_t *
         n_taken++;
     }
     ports->rows = merge(*g, stack, &vision->merger, x);
-    MOTET_TRY(motet_graph_finish(*g, err));
+    return MOTET_OK;
+}
 
+motet_status motet_vision_weigh(const motet_qwen_vision *vision, motet_extent extent, motet_footprint *footprint,
+                                motet_error *err)
+{
+    motet_graph *g;
+    MOTET_TRY(build_vision(vision, vision_order(&vision->tower, extent), &g, err));
+    return motet_graph_weigh(g, MOTET_PASSING, footprint, err);
+}
+
+motet_status motet_vision_graph(const motet_qwen_vision *vision, const uint8_t *pixels, motet_extent extent,
+                                motet_graph **g, motet_error *err)
+{
+    const motet_tower *tower = &vision->tower;
+    patch_order order = vision_order(tower, extent);
+    MOTET_TRY(build_vision(vision, order, g, err));
+    MOTET_TRY(motet_graph_finish(*g, err));
+    const tower_ports *ports = (*g)->ports;
     int32_t *places;
     motet_status status = set_patches(tower, ports, pixels, order, interpolated_offset, &places, err);
     for (int axis = 0; axis < 2 && status == MOTET_OK; axis++)
@@ -202,11 +222,16 @@ static void build_neck(motet_graph *g, const motet_sam_encoder *encoder, tensor 
 }
 
 /* With patches in the order of their windows, a windowed layer is only a reshape. */
-motet_status motet_encoder_graph(const motet_sam_encoder *encoder, const uint8_t *pixels,
-                                 tensor *const maps[MOTET_FEATURE_MAPS], motet_graph **g, motet_error *err)
+static patch_order encoder_order(const motet_sam_encoder *encoder)
+{
+    return (patch_order){{encoder->side, encoder->side}, encoder->window};
+}
+
+static motet_status build_encoder(const motet_sam_encoder *encoder, tensor *const *maps, motet_graph **g,
+                                  motet_error *err)
 {
     const motet_stack *stack = &encoder->tower.stack;
-    patch_order order = {{encoder->side, encoder->side}, encoder->window};
+    patch_order order = encoder_order(encoder);
     int count = n_patches(order), per_window = encoder->window * encoder->window;
     tensor *x;
     MOTET_TRY(new_tower_graph(&encoder->tower, order, g, &x, err));
@@ -223,8 +248,25 @@ motet_status motet_encoder_graph(const motet_sam_encoder *encoder, const uint8_t
     ports->raster_order = motet_graph_input(*g, GGML_TYPE_I32, count, 1, 1);
     x = ggml_get_rows(ctx, ggml_reshape_2d(ctx, x, stack->width, count), ports->raster_order);
     build_neck(*g, encoder, maps, ggml_reshape_3d(ctx, x, stack->width, encoder->side, encoder->side));
-    MOTET_TRY(motet_graph_finish(*g, err));
+    return MOTET_OK;
+}
 
+motet_status motet_encoder_weigh(const motet_sam_encoder *encoder, tensor *const maps[MOTET_FEATURE_MAPS],
+                                 motet_footprint *footprint, motet_error *err)
+{
+    motet_graph *g;
+    MOTET_TRY(build_encoder(encoder, maps, &g, err));
+    return motet_graph_weigh(g, MOTET_PASSING, footprint, err);
+}
+
+motet_status motet_encoder_graph(const motet_sam_encoder *encoder, const uint8_t *pixels,
+                                 tensor *const maps[MOTET_FEATURE_MAPS], motet_graph **g, motet_error *err)
+{
+    MOTET_TRY(build_encoder(encoder, maps, g, err));
+    MOTET_TRY(motet_graph_finish(*g, err));
+    const tower_ports *ports = (*g)->ports;
+    patch_order order = encoder_order(encoder);
+    int count = n_patches(order);
     int32_t *places;
     motet_status status = set_patches(&encoder->tower, ports, pixels, order, tiled_offset, &places, err);
     if (status == MOTET_OK) {

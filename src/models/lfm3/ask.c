@@ -99,4 +99,9 @@ static motet_status advance(motet_job *job, motet_error *err)
     return MOTET_DONE;
 }
 
-const motet_task motet_ask_speech_task = {"ask", start, motet_dialogue_reserve, advance, motet_dialogue_stop};
+const motet_task motet_ask_speech_task = {.name = "ask",
+                                          .start = start,
+                                          .reserve = motet_dialogue_reserve,
+                                          .advance = advance,
+                                          .stop = motet_dialogue_stop,
+                                          .weigh = motet_dialogue_weigh};

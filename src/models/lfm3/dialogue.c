@@ -80,6 +80,23 @@ static motet_status take_room(motet_dialogue *d, motet_error *err)
     return motet_sequence_new(&d->model->backbone, d->capacity, &d->sequence, err);
 }
 
+motet_status motet_dialogue_weigh(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const motet_dialogue *d = job->state;
+    const motet_lfm3 *m = job->model->state;
+    bool is_talk = job->task == &motet_talk_task, is_say = job->task == &motet_say_task;
+    size_t usual = is_talk ? (size_t)motet_param_number(job->params, "context")
+                           : MOTET_USUAL_PROMPT + (size_t)motet_param_number(job->params, "max-tokens");
+    motet_stack_use use = {.n_sequences = 1, .capacity = d ? d->capacity : usual, .n_rows = MOTET_PREFILL_ROWS};
+    MOTET_TRY(motet_job_weigh_stack(job, &m->backbone, use, needs, err));
+    if (d ? d->listens : !is_say) MOTET_TRY(motet_listener_weigh(m, motet_job_uses(job, m->encoder.stage, needs), err));
+    if (d ? !d->speaks : !is_say && !is_talk) return MOTET_OK;
+    use = (motet_stack_use){.n_sequences = 1, .capacity = (size_t)m->n_codebooks, .n_rows = m->n_codebooks};
+    MOTET_TRY(motet_job_weigh_stack(job, &m->depth, use, needs, err));
+    use = (motet_stack_use){.n_sequences = 1, .capacity = (size_t)m->codec.context, .n_rows = m->steps_per_frame};
+    return motet_job_weigh_stack(job, &m->codec, use, needs, err);
+}
+
 motet_status motet_dialogue_reserve(motet_job *job, motet_error *err)
 {
     motet_status status = take_room(job->state, err);

@@ -61,8 +61,9 @@ typedef struct {
     float *embeddings, *state, *logits, *scratch;
 } motet_dialogue;
 
-/* Makes job->state, of `state_bytes`. The other two are a task's own `reserve` and `stop`. */
+/* Makes job->state, of `state_bytes`. The other three are a task's own `weigh`, `reserve` and `stop`. */
 motet_status motet_dialogue_start(motet_job *job, size_t state_bytes, bool listens, bool speaks, motet_error *err);
+motet_status motet_dialogue_weigh(const motet_job *job, motet_needs *needs, motet_error *err);
 motet_status motet_dialogue_reserve(motet_job *job, motet_error *err);
 void motet_dialogue_stop(motet_job *job);
 

@@ -48,8 +48,12 @@ static tensor *depthwise(motet_graph *g, const motet_linear *conv, tensor *x)
     return ggml_add(g->ctx, ggml_cont(g->ctx, ggml_permute(g->ctx, y, 1, 2, 0, 3)), conv->bias);
 }
 
-static void build_subsampler(motet_graph *g, const motet_subsampler *s, int n_frames)
+static motet_status build_subsampler(const motet_lfm3 *m, int n_frames, motet_graph **graph, motet_error *err)
 {
+    const motet_subsampler *s = &m->subsampler;
+    const motet_stage *stage = m->encoder.stage;
+    MOTET_TRY(motet_graph_new(stage->device, 256, sizeof(subsampler_ports), stage->exact, graph, err));
+    motet_graph *g = *graph;
     subsampler_ports *ports = g->ports;
     ports->features = motet_graph_input(g, GGML_TYPE_F32, MOTET_MEL_BANDS, n_frames, 1);
     tensor *kernel = ggml_reshape_4d(g->ctx, s->first.weight, 3, 3, 1, s->first.weight->ne[1]);
@@ -60,6 +64,16 @@ static void build_subsampler(motet_graph *g, const motet_subsampler *s, int n_fr
     x = ggml_cont(g->ctx, ggml_transpose(g->ctx, x)); /* A row is each channel's bands in turn. */
     ports->rows =
         motet_graph_output(g, motet_op_linear(g, &s->out, ggml_reshape_2d(g->ctx, x, x->ne[0] * x->ne[1], x->ne[2])));
+    return MOTET_OK;
+}
+
+motet_status motet_listener_weigh(const motet_lfm3 *m, motet_footprint *footprint, motet_error *err)
+{
+    motet_graph *g;
+    MOTET_TRY(build_subsampler(m, CONTEXT_FRAMES + MOTET_LISTEN_ROWS * MOTET_FRAMES_PER_ROW, &g, err));
+    MOTET_TRY(motet_graph_weigh(g, MOTET_PASSING, footprint, err));
+    motet_stack_use use = {.n_sequences = 1, .capacity = (size_t)m->encoder.context, .n_rows = MOTET_LISTEN_ROWS};
+    return motet_stack_weigh(&m->encoder, use, footprint, err);
 }
 
 /* A row reads the seven frames before its own, so later chunks bring the last row's frames along and drop that row. */
@@ -71,8 +85,7 @@ static motet_status subsample(motet_listener *l, int n_frames, int n_rows, motet
     motet_graph_key key = {.owner = s, .shape = {n_context + n_frames}};
     motet_graph *g = motet_graph_find(stage->device, &key);
     if (!g) {
-        MOTET_TRY(motet_graph_new(stage->device, 256, sizeof(subsampler_ports), stage->exact, &g, err));
-        build_subsampler(g, s, n_context + n_frames);
+        MOTET_TRY(build_subsampler(l->model, n_context + n_frames, &g, err));
         MOTET_TRY(motet_graph_keep(g, &key, err));
     }
     const subsampler_ports *ports = g->ports;

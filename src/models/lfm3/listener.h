@@ -8,6 +8,7 @@ enum { MOTET_LISTEN_ROWS = 64 };
 
 typedef struct motet_listener motet_listener;
 
+motet_status motet_listener_weigh(const motet_lfm3 *model, motet_footprint *footprint, motet_error *err);
 /* The weights must be held. `trace` may be NULL. Free it after a failure too. */
 motet_status motet_listener_new(motet_lfm3 *model, motet_trace *trace, motet_listener **listener, motet_error *err);
 

@@ -162,7 +162,8 @@ static motet_status feed(motet_dialogue *d, motet_error *err)
         d->rows[i] = (motet_row){.sequence = d->sequence, .embedding = row, .position = (int32_t)d->fed.n_ids++};
     }
     if (d->is_replying && d->fed.n_ids == d->ids.count) d->rows[n_rows - 1].hidden = d->state;
-    d->job->request = (motet_request){.stack = &m->backbone, .rows = d->rows, .n_rows = n_rows};
+    const motet_head *next = next_is_a_frame(d) ? &m->depth_input : &m->text_head;
+    d->job->request = (motet_request){.stack = &m->backbone, .rows = d->rows, .n_rows = n_rows, .next = {next, 1}};
     d->phase = MOTET_DIALOGUE_FED;
     return MOTET_OK;
 }

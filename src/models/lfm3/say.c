@@ -87,4 +87,9 @@ static void stop(motet_job *job)
     motet_dialogue_stop(job);
 }
 
-const motet_task motet_say_task = {"say", start, motet_dialogue_reserve, advance, stop};
+const motet_task motet_say_task = {.name = "say",
+                                   .start = start,
+                                   .reserve = motet_dialogue_reserve,
+                                   .advance = advance,
+                                   .stop = stop,
+                                   .weigh = motet_dialogue_weigh};

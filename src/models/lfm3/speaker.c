@@ -158,7 +158,8 @@ static motet_status ask_for_states(motet_speaker *s, motet_error *err)
                                     .n_visible = m->n_codebooks};
     }
     motet_sequence_clear(s->sequence);
-    s->job->request = (motet_request){.stack = &m->depth, .rows = s->rows, .n_rows = m->n_codebooks};
+    s->job->request = (motet_request){
+        .stack = &m->depth, .rows = s->rows, .n_rows = m->n_codebooks, .next = {m->code_heads, m->n_codebooks}};
     s->phase = SCORING;
     s->next_head = 0;
     return MOTET_OK;

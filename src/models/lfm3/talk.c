@@ -223,4 +223,9 @@ static void stop(motet_job *job)
     motet_dialogue_stop(job);
 }
 
-const motet_task motet_talk_task = {"talk", start, motet_dialogue_reserve, advance, stop};
+const motet_task motet_talk_task = {.name = "talk",
+                                    .start = start,
+                                    .reserve = motet_dialogue_reserve,
+                                    .advance = advance,
+                                    .stop = stop,
+                                    .weigh = motet_dialogue_weigh};

@@ -193,4 +193,9 @@ static motet_status advance(motet_job *job, motet_error *err)
     return t->has_ended ? finish(t) : MOTET_OK;
 }
 
-const motet_task motet_transcribe_task = {"transcribe", start, motet_dialogue_reserve, advance, motet_dialogue_stop};
+const motet_task motet_transcribe_task = {.name = "transcribe",
+                                          .start = start,
+                                          .reserve = motet_dialogue_reserve,
+                                          .advance = advance,
+                                          .stop = motet_dialogue_stop,
+                                          .weigh = motet_dialogue_weigh};

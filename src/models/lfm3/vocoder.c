@@ -64,7 +64,7 @@ static motet_request run_steps(motet_vocoder *v, int n_steps)
                                     .embedding = v->embeddings + step / m->steps_per_frame * m->codec.width,
                                     .hidden = v->states + step * m->codec.width,
                                     .position = (int32_t)motet_sequence_length(v->sequence) + step};
-    return (motet_request){.stack = &m->codec, .rows = v->rows, .n_rows = n_steps};
+    return (motet_request){.stack = &m->codec, .rows = v->rows, .n_rows = n_steps, .next = {&m->spectrum, 1}};
 }
 
 bool motet_vocoder_asks(motet_vocoder *v, motet_request *request)

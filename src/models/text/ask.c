@@ -82,6 +82,16 @@ static motet_status start(motet_job *job, motet_error *err)
     return MOTET_OK;
 }
 
+static motet_status weigh(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const asking *a = job->state;
+    size_t n_prompt = a ? a->n_prompt : MOTET_USUAL_PROMPT;
+    motet_stack_use use = {.n_sequences = 1,
+                           .capacity = n_prompt + (size_t)motet_param_number(job->params, "max-tokens") - 1,
+                           .n_rows = (int)MOTET_MIN(n_prompt, MOTET_PREFILL_ROWS)};
+    return motet_job_weigh_stack(job, &((const motet_text_model *)job->model->state)->backbone, use, needs, err);
+}
+
 static motet_status reserve(motet_job *job, motet_error *err)
 {
     asking *a = job->state;
@@ -102,7 +112,8 @@ static motet_status feed(motet_job *job, asking *a, motet_error *err)
         a->rows[i] = (motet_row){.sequence = a->sequence, .embedding = embedding, .position = (int32_t)(first + i)};
     }
     if (first + n_rows == a->ids.count) a->rows[n_rows - 1].hidden = a->hidden;
-    job->request = (motet_request){.stack = &a->text->backbone, .rows = a->rows, .n_rows = n_rows};
+    job->request =
+        (motet_request){.stack = &a->text->backbone, .rows = a->rows, .n_rows = n_rows, .next = {&a->text->head, 1}};
     a->phase = FED;
     return MOTET_OK;
 }
@@ -175,7 +186,8 @@ static void stop(motet_job *job)
     for (size_t i = 0; i < MOTET_COUNT(owned); i++) motet_free(owned[i]);
 }
 
-const motet_task motet_ask_task = {"ask", start, reserve, advance, stop};
+const motet_task motet_ask_task = {
+    .name = "ask", .start = start, .reserve = reserve, .advance = advance, .stop = stop, .weigh = weigh};
 
 /* ---- Benchmarks: the same job, on a prompt of bench_args[0] arbitrary ids ---- */
 
@@ -211,7 +223,8 @@ static motet_work count_work(const motet_job *job)
     return work;
 }
 
-static const motet_task PREFILL = {"ask", start_benchmark, reserve, advance_prefill, stop};
+static const motet_task PREFILL = {
+    .name = "ask", .start = start_benchmark, .reserve = reserve, .advance = advance_prefill, .stop = stop};
 
 static const char LLAMA_3B[] =
     "{\"model_type\": \"llama\", \"hidden_size\": 3072, \"intermediate_size\": 8192, "

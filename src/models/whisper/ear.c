@@ -6,9 +6,12 @@ typedef struct {
     tensor *features, *rows;
 } encoder_ports;
 
-static void build(motet_graph *g, const motet_whisper *m)
+static motet_status build(const motet_whisper *m, motet_graph **graph, motet_error *err)
 {
     const motet_stack *stack = &m->encoder;
+    MOTET_TRY(motet_graph_new(stack->stage->device, (size_t)(stack->n_layers + 1) * MOTET_LAYER_NODES,
+                              sizeof(encoder_ports), stack->stage->exact, graph, err));
+    motet_graph *g = *graph;
     encoder_ports *ports = g->ports;
     tensor *x = ports->features = motet_graph_input(g, GGML_TYPE_F32, m->n_bands, 2 * (int64_t)stack->context, 1);
     for (int i = 0; i < 2; i++)
@@ -19,6 +22,14 @@ static void build(motet_graph *g, const motet_whisper *m)
         x = motet_layer_build(g, stack, &stack->layers[i], &(motet_layer_inputs){0}, x);
     }
     ports->rows = motet_graph_output(g, motet_op_norm(g, stack->norm_kind, stack->epsilon, &stack->final_norm, x));
+    return MOTET_OK;
+}
+
+motet_status motet_whisper_ear_weigh(const motet_whisper *m, motet_footprint *footprint, motet_error *err)
+{
+    motet_graph *g;
+    MOTET_TRY(build(m, &g, err));
+    return motet_graph_weigh(g, MOTET_HELD, footprint, err);
 }
 
 motet_status motet_whisper_ear_open(motet_whisper_ear *ear, const motet_whisper *m, motet_error *err)
@@ -27,9 +38,7 @@ motet_status motet_whisper_ear_open(motet_whisper_ear *ear, const motet_whisper 
     ear->mel = motet_mel_new(m->n_bands);
     ear->values = motet_alloc(stack->context, MOTET_MAX(2 * m->n_bands, stack->width) * sizeof(float));
     if (!ear->mel || !ear->values) return MOTET_OUT_OF_MEMORY(err);
-    MOTET_TRY(motet_graph_new(stack->stage->device, (size_t)(stack->n_layers + 1) * MOTET_LAYER_NODES,
-                              sizeof(encoder_ports), stack->stage->exact, &ear->graph, err));
-    build(ear->graph, m);
+    MOTET_TRY(build(m, &ear->graph, err));
     return motet_graph_finish(ear->graph, err);
 }
 

@@ -97,6 +97,18 @@ static void release(transcribing *t)
     t->holds_weights = false;
 }
 
+static motet_status weigh(const motet_job *job, motet_needs *needs, motet_error *err)
+{
+    const transcribing *t = job->state;
+    const motet_whisper *m = job->model->state;
+    motet_stack_use use = {.n_sequences = (t ? t->effort : m->rules.effort).n_beams,
+                           .capacity = (size_t)m->decoder.context,
+                           .n_rows = MOTET_MOST_BEAMS,
+                           .memory_length = m->encoder.context};
+    MOTET_TRY(motet_job_weigh_stack(job, &m->decoder, use, needs, err));
+    return motet_whisper_ear_weigh(m, motet_job_uses(job, m->encoder.stage, needs), err);
+}
+
 static motet_status reserve(motet_job *job, motet_error *err)
 {
     transcribing *t = job->state;
@@ -246,7 +258,8 @@ static motet_status feed(transcribing *t, motet_error *err)
         t->rows[i] = (motet_row){.sequence = live[beam].sequence, .embedding = embedding, .position = position};
         if (!is_prompt || i + 1 == n_rows) t->rows[i].hidden = t->hidden + beam * width;
     }
-    t->job->request = (motet_request){.stack = &t->model->decoder, .rows = t->rows, .n_rows = n_rows};
+    t->job->request =
+        (motet_request){.stack = &t->model->decoder, .rows = t->rows, .n_rows = n_rows, .next = {&t->model->head, 1}};
     t->phase = FED;
     return MOTET_OK;
 }
@@ -345,4 +358,5 @@ static motet_status advance(motet_job *job, motet_error *err)
     return t->phase == FEED ? feed(t, err) : t->phase == FED ? ask_for_logits(t) : choose(t, err);
 }
 
-const motet_task motet_whisper_task = {"transcribe", start, reserve, advance, stop};
+const motet_task motet_whisper_task = {
+    .name = "transcribe", .start = start, .reserve = reserve, .advance = advance, .stop = stop, .weigh = weigh};

@@ -52,6 +52,7 @@ typedef struct {
     int slice;
 } motet_whisper_ear;
 
+motet_status motet_whisper_ear_weigh(const motet_whisper *model, motet_footprint *footprint, motet_error *err);
 /* Clear it after a failure too. */
 motet_status motet_whisper_ear_open(motet_whisper_ear *ear, const motet_whisper *model, motet_error *err);
 /* Call it until it gives MOTET_DONE, when `values` holds the rows: [encoder.context][width]. */
