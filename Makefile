@@ -1,8 +1,8 @@
 # The short ways in. CMake does the building: see docs/building.md.
 VENV := build/venv
 JOBS ?= $(shell nproc)
-# auto, cuda, vulkan or none.
-GPU ?= auto
+# auto, cuda, vulkan or none. A build keeps what it was last given.
+GPU = $(if $(wildcard build/CMakeCache.txt),,auto)
 C_FILES = $(shell find include src app examples tests -name '*.[ch]')
 ARM_FILES = $(wildcard src/kernels/arm/*.c)
 FOREIGN_FILES = $(ARM_FILES) $(if $(filter x86_64,$(shell uname -m)),,src/kernels/x86/%)
@@ -100,8 +100,8 @@ test-vulkan: fetch-ggml $(VENV)/ready
 	@scripts/install-packages vulkan
 	headers=$$(scripts/fetch-vulkan-headers build/deps/vulkan) && cmake --preset vulkan \
 	    -DVulkan_INCLUDE_DIR="$$headers" -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
-	cmake --build build/vulkan --target motet test_graph test_ops test_stack --parallel $(JOBS)
-	ctest --test-dir build/vulkan --output-on-failure --parallel $(JOBS) -R 'test_(graph|ops|stack)'
+	cmake --build build/vulkan --target motet test_card test_graph test_ops test_stack --parallel $(JOBS)
+	ctest --test-dir build/vulkan --output-on-failure --parallel $(JOBS) -R 'test_(card|graph|ops|stack)'
 	MOTET=build/vulkan/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command
 
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
@@ -156,7 +156,7 @@ format: $(VENV)/ready
 
 configure:
 	@scripts/install-packages build
-	gpu=$$($(if $(MOTET_GGML_PREFIX),true,scripts/gpu-flags $(GPU))) && eval "set -- $$gpu" && \
+	gpu=$$($(if $(and $(GPU),$(if $(MOTET_GGML_PREFIX),,own)),scripts/gpu-flags $(GPU),true)) && eval "set -- $$gpu" && \
 	cmake --preset default "$$@" $(CMAKE_FLAGS) --log-level=WARNING
 
 fetch-ggml:

@@ -1,9 +1,10 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# Each unit/test_*.c is a program. The other C files there are helpers for them all.
+# Each unit/test_*.c is a program. The other C files there are their helpers.
 file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c)
 file(GLOB helpers CONFIGURE_DEPENDS unit/*.c)
-list(REMOVE_ITEM helpers ${programs})
+file(GLOB fault_helpers CONFIGURE_DEPENDS unit/fault*.c) # They take the place of some of ggml's functions.
+list(REMOVE_ITEM helpers ${programs} ${fault_helpers})
 add_library(motet_test STATIC ${helpers})
 target_include_directories(motet_test PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(motet_test PUBLIC MOTET_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
@@ -13,6 +14,7 @@ foreach(source ${programs})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
     if(name STREQUAL test_faults)
+        target_sources(${name} PRIVATE ${fault_helpers})
         target_link_options(${name} PRIVATE LINKER:--wrap=mmap,--wrap=munmap) # See unit/faults.c.
     elseif(TARGET motet_app)
         target_link_libraries(${name} PRIVATE motet_app)

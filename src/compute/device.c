@@ -156,7 +156,7 @@ const char *motet_device_description(const motet_device *device)
     return ggml_backend_dev_description(ggml_backend_get_device(device->backend));
 }
 
-size_t motet_device_memory(const motet_device *device)
+size_t motet_device_total_bytes(const motet_device *device)
 {
     size_t n_free, n_bytes;
     ggml_backend_dev_memory(ggml_backend_get_device(device->backend), &n_free, &n_bytes);
@@ -165,11 +165,10 @@ size_t motet_device_memory(const motet_device *device)
 }
 
 /* The CPU's weights are a mapped file, which its system already counts as available. */
-size_t motet_device_room(const motet_device *device)
+size_t motet_device_usable_bytes(const motet_device *device)
 {
-    size_t n_free, n_bytes, most = motet_device_memory(device);
+    size_t n_free, n_bytes, most = motet_device_total_bytes(device);
     ggml_backend_dev_memory(ggml_backend_get_device(device->backend), &n_free, &n_bytes);
-    if (most == 0) return SIZE_MAX; /* It does not say. */
     size_t room = device->is_cpu ? motet_os_available_bytes("") : n_free + device->weight_bytes + device->cache_bytes;
     return room < most ? MOTET_MIN(room + device->work_bytes, most) : most;
 }
@@ -177,7 +176,7 @@ size_t motet_device_room(const motet_device *device)
 motet_status motet_device_full(const motet_device *device, const char *what, size_t n_bytes, motet_error *err)
 {
     return MOTET_FAIL(err, MOTET_NO_MEMORY,
-                      "%s has no room for %s (%.0f MB more); try --low-memory, a smaller --weights type, fewer takes "
+                      "%s has no room for %s (%.0f MB more); try a lower --memory-limit, a smaller --weights type "
                       "or a shorter length",
                       device->name, what, 1e-6 * (double)n_bytes);
 }

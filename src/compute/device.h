@@ -28,10 +28,10 @@ typedef struct {
 motet_status motet_device_open(const char *name, int n_threads, motet_device **device, motet_error *err);
 void motet_device_close(motet_device *device);
 const char *motet_device_description(const motet_device *device);
-/* All the memory that it has; for the CPU, within what the process is granted. */
-size_t motet_device_memory(const motet_device *device);
+/* All the memory that it has, or 0 if it does not say; for the CPU, within what the process is granted. */
+size_t motet_device_total_bytes(const motet_device *device);
 /* What Motet could have of that: what is free, and what it has already. */
-size_t motet_device_room(const motet_device *device);
+size_t motet_device_usable_bytes(const motet_device *device);
 
 /* Fails for lack of the device's memory, with the figures and a remedy. */
 motet_status motet_device_full(const motet_device *device, const char *what, size_t n_bytes, motet_error *err);

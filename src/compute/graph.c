@@ -140,6 +140,11 @@ motet_status motet_graph_finish(motet_graph *g, motet_error *err)
     return MOTET_OK;
 }
 
+static bool is_own(const motet_graph *g, const tensor *t)
+{
+    return (uintptr_t)t - (uintptr_t)ggml_get_mem_buffer(g->ctx) < ggml_get_mem_size(g->ctx);
+}
+
 /* ggml finds room for any leaf with no address, so weights and caches that have none yet borrow one. */
 static void readdress_leaves(const motet_graph *g, const void *from, void *to)
 {
@@ -147,7 +152,7 @@ static void readdress_leaves(const motet_graph *g, const void *from, void *to)
         tensor **sources = ggml_graph_node(g->nodes, i)->src;
         for (int j = 0; j < GGML_MAX_SRC; j++) {
             tensor *t = sources[j];
-            if (t && t->op == GGML_OP_NONE && !(t->flags & GGML_TENSOR_FLAG_INPUT) && t->data == from) t->data = to;
+            if (t && !is_own(g, t) && t->data == from) t->data = to;
         }
     }
 }

@@ -47,7 +47,7 @@ typedef struct {
 /* `ports` is a zeroed block of `port_bytes`. */
 motet_status motet_graph_new(motet_device *device, size_t max_nodes, size_t port_bytes, bool exact, motet_graph **g,
                              motet_error *err);
-/* Set every input before every run: its memory is reused once it has been read. */
+/* Set every input before every run: its memory may be reused once it has been read. */
 tensor *motet_graph_input(motet_graph *g, enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2);
 /* Adds a node and all that it needs, in this order. An output can be read after the run. */
 void motet_graph_add(motet_graph *g, tensor *node);

@@ -70,7 +70,7 @@ static bool is_wanted(const motet_model *model, int stage, const motet_job *newc
 static tally model_peak(const motet_model *model, const motet_device *device, const motet_job *newcomer)
 {
     tally t = {0};
-    size_t n_jobs = 0, shared = 0, running_cache = 0;
+    size_t n_jobs = 0, n_resident = 0, shared = 0, running_cache = 0;
     for (const motet_job *job = model->engine->jobs; job; job = job->next) {
         if (job->model != model || !counts(job, newcomer)) continue;
         tally own = job_peak(job, device);
@@ -82,8 +82,10 @@ static tally model_peak(const motet_model *model, const motet_device *device, co
     for (int i = 0; i < MOTET_STAGES; i++) {
         const motet_stage *stage = &model->weights.plan.stages[i];
         if (stage->device == device && is_wanted(model, i, newcomer)) shared += stage->n_bytes;
+        n_resident += stage->device == device && stage->buffer;
         is_lone_job &= !model->is_held[i];
     }
+    if (newcomer->model != model && n_resident == MOTET_STAGES) is_lone_job = false; /* Another job left one behind. */
     if (!is_lone_job) t.weights = shared;
     if (newcomer->model == model && !device->is_cpu) t.work += running_cache; /* A pool that grows is copied. */
     return t;
@@ -99,30 +101,38 @@ static tally engine_peak(const motet_device *device, const motet_job *newcomer)
 
 /* ---- Choosing ---- */
 
-/* A limit stands in for the CPU's free memory, since a system can page. A card cannot. */
-static bool is_bound_by_limit(const motet_engine *engine, const motet_device *device)
+/* Of what is free now, or else of all that the device has. A limit replaces both on the CPU, whose system can page. */
+typedef enum { FREE_NOW, IN_ALL } measure;
+
+static size_t room_on(const motet_engine *engine, const motet_device *device, measure by)
 {
-    return engine->memory_limit && (device->is_cpu || engine->memory_limit < motet_device_room(device));
+    size_t limit = engine->memory_limit, total = motet_device_total_bytes(device);
+    if (limit && device->is_cpu) return limit;
+    size_t room = total == 0 ? SIZE_MAX : by == IN_ALL ? total : motet_device_usable_bytes(device);
+    return limit ? MOTET_MIN(limit, room) : room;
 }
 
-static size_t room_on(const motet_engine *engine, const motet_device *device)
+/* The CPU maps its weights, and takes a cache's pages only as they fill. So unless it has a limit, a job may be slow
+ * there if it passes what is free, but is stopped only by what cannot fit at all. */
+static bool is_forgiving(const motet_engine *engine, const motet_device *device)
 {
-    return is_bound_by_limit(engine, device) ? engine->memory_limit : motet_device_room(device);
+    return device->is_cpu && !engine->memory_limit;
 }
 
-typedef enum { BESIDE_OTHERS, ALONE } company;
+typedef enum { WITH_EASE, AT_A_PINCH, ON_AN_EMPTY_DEVICE } standard;
 
-/* The first device that is too small, or NULL. The CPU takes a cache's pages only as they fill, which few jobs see to
- * the end; so unless there is a limit, a job that is `hopeful` is not charged for them. */
-static const motet_device *first_too_small(const motet_job *job, company with, bool hopeful)
+/* The first device that is too small, or NULL. */
+static const motet_device *first_too_small(const motet_job *job, standard by)
 {
     const motet_engine *engine = job->model->engine;
     for (int i = 0; i < MOTET_STAGES; i++) {
         const motet_device *device = job->model->weights.plan.stages[i].device;
         if (!job->needs.uses[i]) continue;
-        tally t = with == ALONE ? with_allowance(job_peak(job, device), device) : engine_peak(device, job);
-        if (hopeful && device->is_cpu && !engine->memory_limit) t.cache = 0;
-        if (sum_of(t) > room_on(engine, device)) return device;
+        tally t = by == ON_AN_EMPTY_DEVICE ? with_allowance(job_peak(job, device), device) : engine_peak(device, job);
+        bool forgives = by != WITH_EASE && is_forgiving(engine, device);
+        if (forgives) t.cache = 0;
+        if (sum_of(t) > room_on(engine, device, forgives || by == ON_AN_EMPTY_DEVICE ? IN_ALL : FREE_NOW))
+            return device;
     }
     return NULL;
 }
@@ -148,16 +158,17 @@ static motet_status refuse(const motet_job *job, const motet_device *device, mot
 {
     const motet_engine *engine = job->model->engine;
     tally t = with_allowance(job_peak(job, device), device);
-    bool is_limited = is_bound_by_limit(engine, device);
+    size_t room = room_on(engine, device, device->is_cpu ? IN_ALL : FREE_NOW);
+    bool is_limited = room == engine->memory_limit;
+    const char *bound = is_limited ? "the limit is" : device->is_cpu ? "all that it has is" : "what is free is";
     const char *remedy = is_limited       ? "raise --memory-limit"
-                         : device->is_cpu ? "free some, or run it slowly all the same with a larger --memory-limit"
-                                          : "free some, or use --device cpu";
+                         : device->is_cpu ? "let it page with a larger --memory-limit"
+                                          : "use --device cpu";
     return MOTET_FAIL(err, MOTET_NO_MEMORY,
                       "%s needs at least %.0f MB of memory on %s (%.0f for weights, %.0f for keys and values, %.0f to "
                       "work in), and %s %.0f MB; try a smaller --weights type or a shorter length, or %s",
                       job->task->name, ceil(megabytes(sum_of(t))), device->name, megabytes(t.weights),
-                      megabytes(t.cache), megabytes(t.work), is_limited ? "the limit is" : "what is free is",
-                      floor(megabytes(room_on(engine, device))), remedy);
+                      megabytes(t.cache), megabytes(t.work), bound, floor(megabytes(room)), remedy);
 }
 
 static void tell_economy(motet_job *job, const motet_device *device, size_t n_wanted)
@@ -166,7 +177,7 @@ static void tell_economy(motet_job *job, const motet_device *device, size_t n_wa
     if (job->economy.n_at_once)
         snprintf(groups, sizeof groups, " Takes are made %d at a time.", job->economy.n_at_once);
     motet_job_notice(job, "This could take %.0f MB on %s, which has room for %.0f.%s%s", ceil(megabytes(n_wanted)),
-                     device->name, floor(megabytes(room_on(job->model->engine, device))),
+                     device->name, floor(megabytes(room_on(job->model->engine, device, FREE_NOW))),
                      job->economy.takes_turns ? " One stage is loaded at a time, so audio follows the last code." : "",
                      groups);
 }
@@ -176,7 +187,7 @@ static void clear_the_way(const motet_job *job, motet_device *device)
 {
     const motet_engine *engine = job->model->engine;
     tally t = engine_peak(device, job);
-    size_t room = room_on(engine, device), left = room - MOTET_MIN(room, sum_of(t));
+    size_t room = room_on(engine, device, FREE_NOW), left = room - MOTET_MIN(room, sum_of(t));
     for (motet_model *model = engine->models; model; model = model->next) {
         for (int i = 0; i < MOTET_STAGES; i++) {
             motet_stage *stage = &model->weights.plan.stages[i];
@@ -193,17 +204,15 @@ motet_status motet_budget_fit(motet_job *job, bool *may_wait, motet_error *err)
     *may_wait = true;
     if (job->bench_args) return MOTET_OK;
     MOTET_TRY(weigh_first(job, err));
-    const motet_device *crowded = first_too_small(job, BESIDE_OTHERS, false), *too_small = crowded;
+    const motet_device *crowded = first_too_small(job, WITH_EASE), *too_small = crowded;
     size_t n_wanted = crowded ? sum_of(engine_peak(crowded, job)) : 0;
     while (too_small && job->task->economise && job->task->economise(job)) {
         MOTET_TRY(weigh(job, err));
-        too_small = first_too_small(job, BESIDE_OTHERS, false);
+        too_small = first_too_small(job, WITH_EASE);
     }
-    if (too_small && (too_small = first_too_small(job, BESIDE_OTHERS, true))) {
-        const motet_device *even_alone = first_too_small(job, ALONE, true);
-        *may_wait = !even_alone;
-        if (even_alone) return refuse(job, even_alone, err);
-        return motet_device_full(too_small, "this job", sum_of(job_peak(job, too_small)), err);
+    if (too_small && (too_small = first_too_small(job, AT_A_PINCH))) {
+        *may_wait = !first_too_small(job, ON_AN_EMPTY_DEVICE);
+        return refuse(job, too_small, err);
     }
     if (crowded) tell_economy(job, crowded, n_wanted);
     for (int i = 0; i < MOTET_STAGES; i++)

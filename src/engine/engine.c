@@ -41,7 +41,7 @@ static motet_status start(motet_engine *engine, const motet_params *settings, mo
     MOTET_TRY(motet_engine_device(engine, "cpu", &engine->cpu, err));
     json_t *json =
         json_pack("{s:s, s:s, s:i, s:I}", "device", device->name, "description", motet_device_description(device),
-                  "threads", device->n_threads, "memory_bytes", (json_int_t)motet_device_memory(device));
+                  "threads", device->n_threads, "memory_bytes", (json_int_t)motet_device_total_bytes(device));
     engine->description = motet_json_text(json, 0);
     json_decref(json);
     return engine->description ? MOTET_OK : MOTET_OUT_OF_MEMORY(err);

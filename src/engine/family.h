@@ -74,7 +74,7 @@ struct motet_job {
     void *state;
     motet_request request;
     motet_economy economy;
-    motet_needs needs;     /* Promised to it. It may strike out a stage that it has done with. */
+    motet_needs needs;     /* Promised to it. */
     const int *bench_args; /* NULL unless it is a benchmark. */
     motet_inbox inbox;
     atomic_bool is_interrupted;
@@ -94,10 +94,12 @@ struct motet_job {
 };
 
 /* For `weigh`: notes that the stage is used, and gives the footprint to add to. */
-motet_footprint *motet_job_uses(const motet_job *job, const motet_stage *stage, motet_needs *needs);
+motet_footprint *motet_job_claim(const motet_job *job, const motet_stage *stage, motet_needs *needs);
 /* The same, and adds a use of the stack. */
 motet_status motet_job_weigh_stack(const motet_job *job, const motet_stack *stack, motet_stack_use use,
                                    motet_needs *needs, motet_error *err);
+/* Unloads a stage that the job has done with, and lets waiting jobs have its room. */
+void motet_job_give_up(motet_job *job, motet_stage *stage);
 /* Queues a copy of the event, with its text, codes, samples or mask. */
 void motet_job_emit(motet_job *job, motet_event event);
 void motet_job_progress(motet_job *job, const char *stage, double done, double total, const char *unit);

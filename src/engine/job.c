@@ -54,6 +54,11 @@ motet_status motet_job_start_on(motet_image *image, const motet_params *params, 
     return start_task(image->model, image, params, job, err);
 }
 
+static void unblock_jobs(const motet_engine *engine)
+{
+    for (motet_job *job = engine->jobs; job; job = job->next) job->is_blocked = false;
+}
+
 void motet_job_end(motet_job *job, motet_status status)
 {
     if (job->state) job->task->stop(job);
@@ -67,7 +72,7 @@ void motet_job_end(motet_job *job, motet_status status)
     job->phase = MOTET_JOB_ENDED;
     job->is_in_slice = false;
     job->last = (motet_event){.kind = MOTET_EVENT_DONE, .status = status, .text = status ? job->error.message : ""};
-    for (motet_job *other = job->model->engine->jobs; other; other = other->next) other->is_blocked = false;
+    unblock_jobs(job->model->engine);
 }
 
 void motet_job_cancel(motet_job *job)
@@ -102,7 +107,7 @@ void motet_job_free(motet_job *job)
     motet_free(job);
 }
 
-motet_footprint *motet_job_uses(const motet_job *job, const motet_stage *stage, motet_needs *needs)
+motet_footprint *motet_job_claim(const motet_job *job, const motet_stage *stage, motet_needs *needs)
 {
     ptrdiff_t index = stage - job->model->weights.plan.stages;
     needs->uses[index] = true;
@@ -112,7 +117,14 @@ motet_footprint *motet_job_uses(const motet_job *job, const motet_stage *stage, 
 motet_status motet_job_weigh_stack(const motet_job *job, const motet_stack *stack, motet_stack_use use,
                                    motet_needs *needs, motet_error *err)
 {
-    return motet_stack_weigh(stack, use, motet_job_uses(job, stack->stage, needs), err);
+    return motet_stack_weigh(stack, use, motet_job_claim(job, stack->stage, needs), err);
+}
+
+void motet_job_give_up(motet_job *job, motet_stage *stage)
+{
+    job->needs.uses[stage - job->model->weights.plan.stages] = false;
+    motet_weights_shed(&job->model->weights, stage);
+    unblock_jobs(job->model->engine);
 }
 
 static const void *payload_of(const motet_event *event, size_t *n_bytes)

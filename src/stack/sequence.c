@@ -10,27 +10,46 @@ int motet_pages_to_reserve(const motet_pool *pool, int32_t capacity)
     return (int)(pool->window ? MOTET_MIN(n_pages, in_window) : n_pages);
 }
 
-motet_status motet_sequence_new(motet_stack *stack, size_t capacity, motet_sequence **sequence, motet_error *err)
+/* With no pages reserved yet. NULL if memory is short. */
+static motet_sequence *new_sequence(motet_stack *stack, int32_t capacity)
 {
-    *sequence = NULL;
+    motet_sequence *made = motet_alloc(1, sizeof *made);
+    if (made) *made = (motet_sequence){.stack = stack, .capacity = capacity};
+    for (int i = 0; made && i < stack->n_pools; i++) {
+        made->holdings[i].pages = motet_alloc(motet_pages_to_reserve(&stack->pools[i], capacity), sizeof(int32_t));
+        if (made->holdings[i].pages) continue;
+        motet_sequence_free(made);
+        return NULL;
+    }
+    return made;
+}
+
+motet_status motet_sequences_new(motet_stack *stack, size_t capacity, int count, motet_sequence **sequences,
+                                 motet_error *err)
+{
+    for (int i = 0; i < count; i++) sequences[i] = NULL;
     if (capacity < 1 || capacity > (size_t)stack->context)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "a sequence of the %s holds 1 to %d rows, not %zu", stack->name,
                           stack->context, capacity);
     motet_pools_for_layers(stack);
-    motet_sequence *made = motet_alloc(1, sizeof *made);
-    if (!made) return MOTET_OUT_OF_MEMORY(err);
-    *made = (motet_sequence){.stack = stack, .capacity = (int32_t)capacity};
     motet_status status = MOTET_OK;
-    for (int i = 0; i < stack->n_pools && status == MOTET_OK; i++) {
-        motet_holding *holding = &made->holdings[i];
-        int limit = motet_pages_to_reserve(&stack->pools[i], made->capacity);
-        holding->pages = motet_alloc(limit, sizeof *holding->pages);
-        status = holding->pages ? motet_pool_reserve(stack, &stack->pools[i], limit, err) : MOTET_OUT_OF_MEMORY(err);
-        if (status == MOTET_OK) holding->limit = limit;
+    for (int i = 0; i < count && status == MOTET_OK; i++)
+        if (!(sequences[i] = new_sequence(stack, (int32_t)capacity))) status = MOTET_OUT_OF_MEMORY(err);
+    for (int pool = 0; pool < stack->n_pools && status == MOTET_OK; pool++) {
+        int limit = motet_pages_to_reserve(&stack->pools[pool], (int32_t)capacity);
+        status = motet_pool_reserve(stack, &stack->pools[pool], count * limit, err);
+        for (int i = 0; i < count && status == MOTET_OK; i++) sequences[i]->holdings[pool].limit = limit;
     }
-    if (status == MOTET_OK) *sequence = made;
-    else motet_sequence_free(made);
+    for (int i = 0; i < count && status != MOTET_OK; i++) {
+        motet_sequence_free(sequences[i]);
+        sequences[i] = NULL;
+    }
     return status;
+}
+
+motet_status motet_sequence_new(motet_stack *stack, size_t capacity, motet_sequence **sequence, motet_error *err)
+{
+    return motet_sequences_new(stack, capacity, 1, sequence, err);
 }
 
 void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past)

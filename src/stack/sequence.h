@@ -31,6 +31,9 @@ struct motet_sequence {
 
 /* A fork reserves as if it shared nothing, so that any sequence may be cleared or freed at any time. */
 int motet_pages_to_reserve(const motet_pool *pool, int32_t capacity);
+/* All or none, in one reservation: a pool that has to move then moves once. */
+motet_status motet_sequences_new(motet_stack *stack, size_t capacity, int count, motet_sequence **sequences,
+                                 motet_error *err);
 /* Makes a sequence of the same stack, with room enough, into a fork of `past`. */
 void motet_sequence_adopt(motet_sequence *sequence, const motet_sequence *past);
 /* Gives back the pages that have left their window. */

@@ -144,13 +144,13 @@ static void a_limit_is_kept_on_a_card_with_more(void **state)
 static void a_codec_on_another_device_is_not_charged_to_the_card(void **state)
 {
     (void)state;
-    set_up(5 * GB, &motet_heartmula_family, ON_THE_CARD);
+    set_up(5 * GB, &motet_heartmula_family, SETTINGS("device", "card", "memory-limit", "5e9"));
     motet_model_close(model);
     model = hollow_model(&motet_heartmula_family, SETTINGS("codec-device", "cpu"));
     motet_job *job = start_song("20", "1", "false");
     bool may_wait;
     assert_ok(motet_budget_fit(job, &may_wait, &test_error));
-    assert_false(job->economy.takes_turns && motet_device_room(engine->cpu) > 5 * GB);
+    assert_false(job->economy.takes_turns);
     motet_job_free(job);
 }
 
@@ -164,6 +164,36 @@ static void a_later_job_cannot_take_what_an_earlier_one_was_promised(void **stat
     assert_int_equal(motet_job_need(second), MOTET_NEEDS_MEMORY);
     assert_ok(finish(first).status);
     assert_ok(finish(second).status);
+}
+
+static void a_waiting_job_gets_the_room_of_a_stage_that_is_done_with(void **state)
+{
+    (void)state;
+    set_up(13 * GB / 2, &motet_heartmula_family, ON_THE_CARD);
+    motet_model *speech = hollow_model(&motet_lfm3_family, SETTINGS("pack", "false"));
+    motet_job *song = start_song("20", "6", "false"),
+              *words = start(speech, "say", SETTINGS("text", "a sea", "max-tokens", "1"));
+    motet_engine_step(engine, NULL);
+    assert_int_equal(motet_job_need(words), MOTET_NEEDS_MEMORY);
+    assert_ok(finish(words).status);
+    assert_int_equal(motet_job_need(song), MOTET_NEEDS_STEP);
+    motet_job_free(song);
+    motet_model_close(speech);
+}
+
+/* Their pool has to grow while it is in use, and is then on the card twice. */
+static void takes_join_a_running_song_within_what_was_promised(void **state)
+{
+    (void)state;
+    set_up(27 * GB / 4, &motet_heartmula_family, ON_THE_CARD);
+    motet_job *first = start_song("2", "1", "true");
+    motet_engine_step(engine, NULL);
+    motet_job *second = start_song("2", "16", "true");
+    motet_engine_step(engine, NULL);
+    assert_int_equal(motet_job_need(second), MOTET_NEEDS_STEP);
+    assert_int_equal(second->economy.n_at_once, 0);
+    motet_job_free(first);
+    motet_job_free(second);
 }
 
 static void a_hopeless_job_does_not_wait_for_others(void **state)
@@ -244,6 +274,28 @@ static void segmenting_takes_what_was_forecast(void **state)
     motet_params_free(params);
 }
 
+/* Weighing asks the device about every op, and leaves out a task that it cannot run. Nothing is allocated. */
+static void a_device_takes_every_graph_of_the_published_sizes(void **state)
+{
+    (void)state;
+    static const motet_family *const families[] = {&motet_heartmula_family, &motet_lfm3_family,
+                                                   &motet_instructsam_family, &motet_text_family};
+    const char *device = getenv("MOTET_TEST_DEVICE");
+    set_up(0, &motet_text_family, SETTINGS("device", device ? device : "card"));
+    for (size_t i = 0; i < MOTET_COUNT(families); i++) {
+        motet_model_close(model);
+        model = hollow_model(families[i], SETTINGS("pack", "false"));
+        json_t *figures = json_object();
+        assert_true(motet_budget_describe(model, figures));
+        for (size_t task = 0; task < MOTET_FAMILY_TASKS && families[i]->tasks[task]; task++)
+            assert_non_null(json_object_get(json_object_get(figures, "memory"), families[i]->tasks[task]->name));
+        char *text = json_dumps(figures, 0);
+        print_message("%s: %s\n", families[i]->name, text);
+        free(text);
+        json_decref(figures);
+    }
+}
+
 /* ---- Round trips ---- */
 
 /* Of one step, once the job is under way. Each run has one write before it and one read after. */
@@ -294,11 +346,14 @@ int main(void)
         cmocka_unit_test_teardown(a_limit_is_kept_on_a_card_with_more, tear_down),
         cmocka_unit_test_teardown(a_codec_on_another_device_is_not_charged_to_the_card, tear_down),
         cmocka_unit_test_teardown(a_later_job_cannot_take_what_an_earlier_one_was_promised, tear_down),
+        cmocka_unit_test_teardown(a_waiting_job_gets_the_room_of_a_stage_that_is_done_with, tear_down),
+        cmocka_unit_test_teardown(takes_join_a_running_song_within_what_was_promised, tear_down),
         cmocka_unit_test_teardown(a_hopeless_job_does_not_wait_for_others, tear_down),
         cmocka_unit_test_teardown(idle_weights_of_another_model_make_way, tear_down),
         cmocka_unit_test_teardown(a_song_takes_what_was_forecast, tear_down),
         cmocka_unit_test_teardown(a_conversation_takes_what_was_forecast, tear_down),
         cmocka_unit_test_teardown(segmenting_takes_what_was_forecast, tear_down),
+        cmocka_unit_test_teardown(a_device_takes_every_graph_of_the_published_sizes, tear_down),
         cmocka_unit_test_teardown(a_frame_of_four_takes_is_a_trip_for_each_code_and_one_more, tear_down),
         cmocka_unit_test_teardown(a_frame_of_speech_is_six_trips, tear_down),
         cmocka_unit_test_teardown(a_token_is_one_trip, tear_down),

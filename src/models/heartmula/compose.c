@@ -162,13 +162,12 @@ static motet_status begin_group(motet_composer *c, motet_error *err)
 {
     c->group_end = c->group + MOTET_MIN(group_size(c->job, c->what), c->takes + c->what.n_takes - c->group);
     c->n_prefilled = 0;
-    FOR_OPEN_TAKES (t, c) {
-        for (int b = 0; b < c->n_branches; b++) {
-            MOTET_TRY(
-                motet_sequence_new(&c->lm->backbone, count_rows(c->what, t->score->n_most), &t->backbone[b], err));
-            MOTET_TRY(motet_sequence_new(&c->lm->depth, c->lm->n_codebooks, &t->depth[b], err));
-        }
-    }
+    int count = (int)(c->group_end - c->group) * c->n_branches;
+    motet_sequence *made[BRANCHES * MOTET_MAX_TAKES];
+    MOTET_TRY(motet_sequences_new(&c->lm->backbone, count_rows(c->what, c->group->score->n_most), count, made, err));
+    for (int i = 0; i < count; i++) c->group[i / c->n_branches].backbone[i % c->n_branches] = made[i];
+    MOTET_TRY(motet_sequences_new(&c->lm->depth, c->lm->n_codebooks, count, made, err));
+    for (int i = 0; i < count; i++) c->group[i / c->n_branches].depth[i % c->n_branches] = made[i];
     return MOTET_OK;
 }
 
@@ -287,7 +286,7 @@ static void guide(const motet_composer *c, const float *with, const float *witho
         guided[i] = c->n_branches == 1 ? with[i] : without[i] + (float)c->what.guidance * (with[i] - without[i]);
 }
 
-/* A head is linear, so guiding the states and multiplying once gives the guided logits. */
+/* A head is linear, so guiding the states and multiplying once gives the same as guiding the logits. */
 static motet_status ask_for_logits(motet_composer *c)
 {
     int width = c->book ? c->lm->depth.width : c->lm->backbone.width;

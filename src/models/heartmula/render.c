@@ -110,7 +110,7 @@ static void release(motet_renderer *r)
 motet_status motet_renderer_weigh(const motet_job *job, motet_needs *needs, motet_error *err)
 {
     const motet_heartmula *song = job->model->state;
-    motet_footprint *footprint = motet_job_uses(job, song->codec_stage, needs);
+    motet_footprint *footprint = motet_job_claim(job, song->codec_stage, needs);
     int n_frames;
     MOTET_TRY(motet_window_frames(job->params, &n_frames, err));
     MOTET_TRY(motet_solver_weigh(&song->flow, n_frames * MOTET_LATENTS_PER_FRAME,

@@ -169,8 +169,7 @@ static motet_status finish_composing(motet_job *job, singing *s, motet_error *er
     motet_composer_free(s->composer);
     s->composer = NULL;
     if (!s->renderer || !job->economy.takes_turns) return MOTET_OK;
-    job->needs.uses[0] = false;
-    motet_weights_shed(&job->model->weights, ((motet_heartmula *)job->model->state)->lm.backbone.stage);
+    motet_job_give_up(job, ((motet_heartmula *)job->model->state)->lm.backbone.stage);
     return motet_renderer_reserve(s->renderer, err);
 }
 

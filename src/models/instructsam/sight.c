@@ -89,13 +89,13 @@ motet_status motet_sight_weigh(const motet_job *job, const motet_sight *s, motet
                               .n_additions = MOTET_MIN(m->vision.n_deepstack, m->lm.backbone.n_layers)};
     MOTET_TRY(motet_job_weigh_stack(job, &m->lm.backbone, prefix, needs, err));
     MOTET_TRY(motet_vision_weigh(&m->vision, s ? s->extent : (motet_extent){usual_side, usual_side},
-                                 motet_job_uses(job, m->vision.tower.stack.stage, needs), err));
+                                 motet_job_claim(job, m->vision.tower.stack.stage, needs), err));
 
-    motet_footprint *footprint = motet_job_uses(job, sam, needs);
+    motet_footprint *footprint = motet_job_claim(job, sam, needs);
     motet_buffer buffer;
     tensor *maps[MOTET_FEATURE_MAPS];
     declare_maps(m, &buffer, maps);
-    footprint->held_bytes += motet_buffer_bytes(&buffer, sam->device);
+    if (!s || !s->buffer.memory) footprint->held_bytes += motet_buffer_bytes(&buffer, sam->device);
     motet_status status = motet_encoder_weigh(&m->encoder, maps, footprint, err);
     if (status == MOTET_OK) status = motet_detection_weigh(&m->detector, maps, footprint, err);
     motet_buffer_clear(&buffer);

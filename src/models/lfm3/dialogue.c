@@ -89,7 +89,8 @@ motet_status motet_dialogue_weigh(const motet_job *job, motet_needs *needs, mote
                            : MOTET_USUAL_PROMPT + (size_t)motet_param_number(job->params, "max-tokens");
     motet_stack_use use = {.n_sequences = 1, .capacity = d ? d->capacity : usual, .n_rows = MOTET_PREFILL_ROWS};
     MOTET_TRY(motet_job_weigh_stack(job, &m->backbone, use, needs, err));
-    if (d ? d->listens : !is_say) MOTET_TRY(motet_listener_weigh(m, motet_job_uses(job, m->encoder.stage, needs), err));
+    if (d ? d->listens : !is_say)
+        MOTET_TRY(motet_listener_weigh(m, motet_job_claim(job, m->encoder.stage, needs), err));
     if (d ? !d->speaks : !is_say && !is_talk) return MOTET_OK;
     use = (motet_stack_use){.n_sequences = 1, .capacity = (size_t)m->n_codebooks, .n_rows = m->n_codebooks};
     MOTET_TRY(motet_job_weigh_stack(job, &m->depth, use, needs, err));

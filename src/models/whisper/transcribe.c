@@ -106,7 +106,7 @@ static motet_status weigh(const motet_job *job, motet_needs *needs, motet_error 
                            .n_rows = MOTET_MOST_BEAMS,
                            .memory_length = m->encoder.context};
     MOTET_TRY(motet_job_weigh_stack(job, &m->decoder, use, needs, err));
-    return motet_whisper_ear_weigh(m, motet_job_uses(job, m->encoder.stage, needs), err);
+    return motet_whisper_ear_weigh(m, motet_job_claim(job, m->encoder.stage, needs), err);
 }
 
 static motet_status reserve(motet_job *job, motet_error *err)
