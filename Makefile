@@ -73,6 +73,8 @@ test-writes: motet $(VENV)/ready
 
 .PHONY: test-faults
 test-faults: export MOTET_TEST_ALLOCATIONS ?= most
+# A longer quarantine only makes each run touch new pages.
+test-faults: export ASAN_OPTIONS ?= quarantine_size_mb=16
 test-faults: lend-ggml
 	cmake --preset sanitize -DMOTET_GGML_PREFIX=$(LENT_GGML) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/sanitize --target test_faults --parallel $(JOBS)

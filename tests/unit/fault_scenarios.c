@@ -4,7 +4,7 @@
 #include "jobs.h"
 
 #include "base/hash.h"
-#include "engine/engine.h"
+#include "engine/budget.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,10 +138,35 @@ void copy_json(const void *what)
 
 /* ---- Jobs ---- */
 
+/* Whether a job would do without grouping its takes, within this limit. */
+static bool fits_whole(const motet_params *params, size_t limit)
+{
+    motet_job *job;
+    bool may_wait;
+    engine->memory_limit = limit;
+    assert_ok(motet_job_start(model, params, &job, &test_error));
+    bool fits = motet_budget_fit(job, &may_wait, NULL) == MOTET_OK && !job->economy.n_at_once;
+    motet_job_free(job);
+    return fits;
+}
+
+/* The largest that is too small for that. */
+static size_t cramping_limit(const trial *t)
+{
+    static size_t limit;
+    if (limit) return limit;
+    motet_params *params = params_of(t->task, t->pairs);
+    for (size_t step = (size_t)1 << 30; step; step /= 2)
+        if (!fits_whole(params, limit + step)) limit += step;
+    motet_params_free(params);
+    return limit;
+}
+
 static void begin_with_model(const trial *t)
 {
     start_engine(t);
     model = open_model(t->path, t->settings ? t->settings : (const char *[]){NULL});
+    if (t->is_cramped) engine->memory_limit = cramping_limit(t);
     begin_faults();
 }
 

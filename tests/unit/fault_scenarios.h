@@ -12,6 +12,7 @@ typedef struct {
     const char **settings; /* The model's. */
     size_t n_quick;
     bool is_long, is_on_gpu;
+    bool is_cramped; /* The engine's limit makes the job take its takes one by one. */
 } trial;
 
 void make_engine(const void *what);

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_ALLOCATIONS = 1 << 16, PLACE_FRAMES = 8 };
+enum { MOST_ALLOCATIONS = 1 << 16, PLACE_FRAMES = 9 };
 
 typedef struct {
     uint64_t results, files;
@@ -30,6 +30,7 @@ static struct {
 
 static struct {
     bool thins;
+    uint64_t number;
     struct {
         uint64_t hash;
         size_t count;
@@ -42,39 +43,44 @@ static size_t mapped_bytes;
 
 /* ---- Allocators ---- */
 
-/* How many allocations have had this one's call stack, with it. */
-static size_t count_place(void)
+/* How many allocations have had this one's call stack, with it: in this scenario, or for Jansson's in all so far. */
+static size_t count_place(bool is_json)
 {
     void *frames[PLACE_FRAMES] = {0};
     backtrace(frames, PLACE_FRAMES);
-    uint64_t hash = motet_hash(0, frames, sizeof frames), slot = hash % MOST_ALLOCATIONS;
+    uint64_t hash = motet_hash(is_json ? 0 : survey.number, frames, sizeof frames), slot = hash % MOST_ALLOCATIONS;
     while (survey.places[slot].count && survey.places[slot].hash != hash) slot = (slot + 1) % MOST_ALLOCATIONS;
     survey.places[slot].hash = hash;
     return ++survey.places[slot].count;
 }
 
-static void consider(size_t allocation)
+static void consider(size_t allocation, bool is_json)
 {
     assert_true(allocation < MOST_ALLOCATIONS);
-    size_t count = survey.thins ? count_place() : 1;
+    size_t count = survey.thins ? count_place(is_json) : 1;
     if (count == 1 || count == 10 || count == 100) survey.chosen[survey.n_chosen++] = allocation;
 }
 
-static bool grant(size_t n_bytes)
+static bool decide(bool is_json)
 {
-    (void)n_bytes;
     if (!run.is_watched) return true;
     size_t n = ++run.n_allocations;
-    if (!run.failing) consider(n);
+    if (!run.failing) consider(n, is_json);
     if (!run.failing || n < run.failing || (n > run.failing && !run.lasts)) return true;
     run.n_refused++;
     errno = ENOMEM;
     return false;
 }
 
+static bool grant(size_t n_bytes)
+{
+    (void)n_bytes;
+    return decide(false);
+}
+
 static void *allocate_json(size_t n_bytes)
 {
-    return grant(n_bytes) ? malloc(n_bytes) : NULL;
+    return decide(true) ? malloc(n_bytes) : NULL;
 }
 
 /* Takes the place of ggml's own, so that its allocators meet the failure that a full device gives them. */
@@ -200,7 +206,8 @@ void fail_allocations(void (*scenario)(const void *what), const void *what, size
     motet_allocation_hook = grant;
     json_set_alloc_funcs(allocate_json, free);
     hash_files(true);
-    memset(&survey, 0, sizeof survey);
+    survey.number++;
+    survey.n_chosen = 0;
     survey.thins = is_long && !(extent && strcmp(extent, "all") == 0);
     unfailed = run_once(scenario, what, 0, false);
     size_t n_allocations = run.n_allocations;

@@ -23,6 +23,7 @@
 
 #define QUICK_CODEC "codec-window", "7.44", "codec-steps", "1", "codec-guidance", "1"
 #define SHORT_SONG "lyrics", "la", "seed", "1", "min-seconds", "0.1", "max-seconds", "0.1"
+#define CODES_ONLY "codes-only", "true"
 #define TOKENS(n) "max-tokens", #n, "seed", "1"
 #define REPLAY PARITY "heartmula/style/replay.safetensors"
 #define TRACED "trace", OUTPUTS "/trace"
@@ -58,24 +59,26 @@ static trial trials[] = {
     {"tokenize by vocab.json", tokenize, WHISPER, .n_quick = 50, LONG},
     {"tokenize by one part of the miniature", tokenize, MOTET_TESTS_DIR "/../models/mini/HeartCodec-oss", LONG},
 
-    TASK("sing", "once", SONG, SETTINGS(SHORT_SONG, QUICK_CODEC, TRACED), .n_quick = 6),
+    TASK("sing", "once", SONG, SETTINGS(SHORT_SONG, QUICK_CODEC), .n_quick = 6),
     TASK("sing", "takes", SONG, SETTINGS(SHORT_SONG, QUICK_CODEC, "takes", "2"), .n_quick = 3),
     TASK("sing", "in low memory", SONG, SETTINGS(SHORT_SONG, QUICK_CODEC), LOW_MEMORY, .n_quick = 3),
-    TASK("sing", "on a GPU", SONG, SETTINGS(SHORT_SONG, QUICK_CODEC), LOW_MEMORY, ON_GPU),
-    TASK("sing", "a replay", SONG, SETTINGS(SHORT_SONG, "codes-only", "true", "replay", REPLAY), .n_quick = 10),
+    TASK("sing", "takes in groups", SONG, SETTINGS(SHORT_SONG, CODES_ONLY, "takes", "2"), .is_cramped = true,
+         .n_quick = 3),
+    TASK("sing", "on a GPU", SONG, SETTINGS(SHORT_SONG, CODES_ONLY), LOW_MEMORY, ON_GPU, .n_quick = 3),
+    TASK("sing", "a replay", SONG, SETTINGS(SHORT_SONG, CODES_ONLY, "replay", REPLAY, TRACED), .n_quick = 10),
     TASK("render", "codes", SONG, SETTINGS("seed", "1", QUICK_CODEC), .n_quick = 5),
     TASK("ask", "in text", TEXT, SETTINGS("prompt", "Why?", "history", "[\"So?\", \"No\"]", TOKENS(2), TRACED),
          .n_quick = 50),
-    TASK("ask", "about speech", SPEECH, SETTINGS("prompt", "Hi", "think", "true", TOKENS(2), TRACED), .n_quick = 10),
-    TASK("transcribe", "by LFM3-Audio", SPEECH, SETTINGS(TOKENS(2), TRACED), .n_quick = 10),
+    TASK("ask", "about speech", SPEECH, SETTINGS("prompt", "Hi", "think", "true", TOKENS(2)), .n_quick = 10),
+    TASK("transcribe", "by LFM3-Audio", SPEECH, SETTINGS(TOKENS(2)), .n_quick = 10),
     TASK("transcribe", "live", SPEECH, SETTINGS(TOKENS(2), "live", "true"), .n_quick = 10),
     TASK("transcribe", "by Whisper", WHISPER, SETTINGS(TOKENS(4), TRACED), .n_quick = 30),
     TASK("transcribe", "with beams on a GPU", WHISPER, SETTINGS(TOKENS(4), "beams", "2", "timestamps", "always"),
          ON_GPU, .n_quick = 30),
     TASK("say", "a word", SPEECH, SETTINGS("text", "Hi", TOKENS(2), TRACED), .n_quick = 10),
-    TASK("talk", "two turns", SPEECH, SETTINGS(TOKENS(8), TRACED), .n_quick = 10),
-    TASK("talk", "on a GPU", SPEECH, SETTINGS(TOKENS(7)), ON_GPU),
-    TASK("segment", "a phrase", SIGHT, SETTINGS("phrases", "a", "threshold", "0.6", TRACED), .n_quick = 6),
+    TASK("say", "on a GPU", SPEECH, SETTINGS("text", "Hi", TOKENS(1)), ON_GPU),
+    TASK("talk", "two turns", SPEECH, SETTINGS(TOKENS(8)), .n_quick = 10),
+    TASK("segment", "a phrase", SIGHT, SETTINGS("phrases", "a", "threshold", "0.6"), .n_quick = 6),
     TASK("segment", "by instruction on a GPU", SIGHT, SETTINGS("instruction", "What?", TOKENS(2)), ON_GPU),
 
     {"backbone of LFM3-Audio", use_stack, SPEECH, "backbone", .n_quick = 10},
