@@ -58,7 +58,8 @@ static bool fails(const char *call)
     long n = ++n_calls, first = setting("DISK_FAILS_AT");
     note(call);
     if (!first || n < first || (n > first && !setting("DISK_STAYS_FULL"))) return false;
-    if (getenv("DISK_FREED_BY") && access(getenv("DISK_FREED_BY"), F_OK) == 0) return false;
+    const char *freed_by = getenv("DISK_FREED_BY");
+    if (freed_by && access(freed_by, F_OK) == 0) return false;
     if (setting("DISK_KILLS")) raise(SIGKILL);
     errno = ENOSPC;
     return true;

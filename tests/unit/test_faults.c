@@ -25,8 +25,8 @@
 #define SHORT_SONG "lyrics", "la", "seed", "1", "min-seconds", "0.1", "max-seconds", "0.1"
 #define CODES_ONLY "codes-only", "true"
 #define TOKENS(n) "max-tokens", #n, "seed", "1"
-#define REPLAY PARITY "heartmula/style/replay.safetensors"
-#define TRACED "trace", OUTPUTS "/trace"
+#define REPLAY (PARITY "heartmula/style/replay.safetensors")
+#define TRACED "trace", (OUTPUTS "/trace")
 
 // clang-format off
 #define READ(call, name, path, ...) {call " " name, read_model, path, call, __VA_ARGS__}
