@@ -5,6 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* ggml takes quadratic time to copy or remove keys. Models have under a hundred. */
+enum { MAX_KEYS = 4096 };
+
 typedef struct {
     const char *bytes;
     uint64_t n_bytes;
@@ -37,6 +40,9 @@ static motet_status read_header(motet_source *source, const motet_file *file, mo
                                            (struct gguf_init_params){.no_alloc = true});
     motet_os_unmap(bytes, file->n_bytes);
     bool is_sound = source->gguf;
+    if (is_sound && gguf_get_n_kv(source->gguf) > MAX_KEYS)
+        return MOTET_FAIL(err, MOTET_BAD_MODEL, "%s passes the limit of %d keys; is it the right file?", file->path,
+                          MAX_KEYS);
     /* ggml reads a key that starts with a NUL, but aborts when it copies one. */
     for (int64_t i = 0; is_sound && i < gguf_get_n_kv(source->gguf); i++) is_sound = *gguf_get_key(source->gguf, i);
     if (is_sound) return MOTET_OK;
@@ -58,11 +64,9 @@ static motet_status add_tensors(motet_source *source, const motet_file *file, mo
         motet_stored stored = {.name = (char *)name, .type = gguf_get_tensor_type(gguf, i), .file = file};
         stored.offset = gguf_get_data_offset(gguf) + gguf_get_tensor_offset(gguf, i);
         const int64_t *ne = gguf_get_tensor_ne(gguf, i);
-        stored.n_values = 1;
-        for (int axis = GGML_MAX_DIMS - 1; axis >= 0; axis--) {
+        stored.n_values = ne[0] * ne[1] * ne[2] * ne[3]; /* ggml has checked for overflow in this order only. */
+        for (int axis = GGML_MAX_DIMS - 1; axis >= 0; axis--)
             if (stored.n_dims || ne[axis] != 1 || axis == 0) stored.shape[stored.n_dims++] = ne[axis];
-            stored.n_values = ne[axis] ? stored.n_values * ne[axis] : 0;
-        }
         MOTET_TRY(motet_source_add_tensor(source, "", &stored, gguf_get_tensor_size(gguf, i), err));
     }
     return MOTET_OK;

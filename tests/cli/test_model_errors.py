@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,13 @@ def test_an_index_must_name_files_of_its_folder(refusal, weight_map):
 def test_the_number_of_tensors_is_limited(refusal):
     write_safetensors(copy(LLAMA) / "model.safetensors", {}, zeros={f"t{i}": (1,) for i in range(40_000)})
     refusal(ASK, "model", "model.safetensors", "32768 tensors")
+
+
+@pytest.mark.parametrize(("n_keys", "reason"), [(4096, "another family"), (4097, "limit of 4096 keys")])
+def test_the_number_of_a_ggufs_keys_is_limited(refusal, n_keys, reason):
+    keys = b"".join(struct.pack("<Q4sIB", 4, b"%04d" % i, 0, 0) for i in range(n_keys))
+    Path("keys.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 0, n_keys) + keys)
+    refusal(ASK, "keys.gguf", "keys.gguf", reason)
 
 
 # ---- Mismatches ----
