@@ -12,6 +12,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t n_bytes, size_t capacity, 
 
 static const fuzz_target *target = fuzz_targets;
 static size_t n_inputs, n_accepted;
+static bool was_accepted[1 << 22]; /* By an input's checksum. */
 static unsigned draws;
 
 static void report(void)
@@ -34,8 +35,10 @@ int LLVMFuzzerInitialize(const int *n_args, char ***args)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t n_bytes)
 {
+    bool is_accepted = target->run((const char *)bytes, n_bytes);
+    was_accepted[checksum(bytes, n_bytes) % COUNT(was_accepted)] = is_accepted;
+    n_accepted += is_accepted;
     n_inputs++;
-    n_accepted += target->run((const char *)bytes, n_bytes);
     return 0;
 }
 
@@ -52,8 +55,23 @@ int64_t mutate_number(int64_t old)
     return (int64_t)choices[mutate_below(COUNT(choices))];
 }
 
+/* Every new refusal joins the corpus, which is soon mostly inputs that no small change takes any further. So those
+ * mostly give way to the last sound one that libFuzzer chose. */
+static size_t prefer_accepted(uint8_t *bytes, size_t n_bytes, size_t capacity)
+{
+    static buffer sound;
+    if (was_accepted[checksum(bytes, n_bytes) % COUNT(was_accepted)]) {
+        buffer_cut(&sound, 0);
+        buffer_add(&sound, bytes, n_bytes);
+    } else if (sound.n_bytes && sound.n_bytes <= capacity && mutate_below(4)) {
+        memcpy(bytes, sound.bytes, n_bytes = sound.n_bytes);
+    }
+    return n_bytes;
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t n_bytes, size_t capacity, unsigned seed)
 {
     draws = seed;
+    n_bytes = prefer_accepted(bytes, n_bytes, capacity);
     return (target->run == fuzz_gguf ? mutate_gguf : mutate_json)(bytes, n_bytes, capacity);
 }
