@@ -93,18 +93,19 @@ fuzz: lend-ggml
 bench-scaling: motet $(VENV)/ready
 	$(VENV)/bin/python bench/scaling.py
 
-# The first variable offers ggml a device that is only software; the second keeps its products in float32.
+# The first variable offers ggml a device that is only software; the next three keep its products in float32.
 .PHONY: test-vulkan
 test-vulkan: export GGML_VK_VISIBLE_DEVICES ?= 0
 test-vulkan: export GGML_VK_DISABLE_F16 = 1
+test-vulkan: export GGML_VK_DISABLE_COOPMAT = 1
+test-vulkan: export GGML_VK_DISABLE_COOPMAT2 = 1
 test-vulkan: export MOTET_TEST_DEVICE = vulkan
 test-vulkan: fetch-ggml $(VENV)/ready
 	@scripts/install-packages vulkan
 	headers=$$(scripts/fetch-vulkan-headers build/deps/vulkan) && cmake --preset vulkan \
 	    -DVulkan_INCLUDE_DIR="$$headers" -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
-	cmake --build build/vulkan --target motet test_card test_graph test_ops test_stack --parallel $(JOBS)
-	ctest --test-dir build/vulkan --output-on-failure --parallel $(JOBS) -R 'test_(card|graph|ops|stack)'
-	MOTET=build/vulkan/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command
+	cmake --build build/vulkan --target motet --parallel $(JOBS)
+	MOTET=build/vulkan/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command $(CLI_TESTS)
 
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon

@@ -15,6 +15,10 @@ static tensor *product(motet_graph *g, tensor *a, tensor *b)
 {
     bool is_exact = g->exact && !ggml_is_quantized(a->type);
     if (is_exact && g->device->has_tf32) return motet_product_despite_tf32(g->ctx, widened(g, a), b);
+    if (is_exact && !g->device->is_cpu) { /* Vulkan would copy a strided factor to F16. */
+        if (!ggml_is_contiguous(a)) a = ggml_cont(g->ctx, a);
+        if (!ggml_is_contiguous(b)) b = ggml_cont(g->ctx, b);
+    }
     tensor *y = ggml_mul_mat(g->ctx, is_exact ? widened(g, a) : a, b);
     ggml_prec_set_acc(y, GGML_PREC_F32);
     return y;

@@ -271,8 +271,8 @@ static motet_status take_results(motet_stack *stack, const block *b, const motet
         if (motet_all_finite(state, width)) continue;
         for (int pool = 0; pool < stack->n_pools; pool++) stack->pools[pool].is_spoilt = true;
     }
-    if (row_width == width) return MOTET_OK;
     motet_foresight *foresight = b->foresight;
+    if (!foresight || row_width == width) return MOTET_OK;
     if (!MOTET_RESERVE(foresight->rows, count)) return MOTET_OUT_OF_MEMORY(err);
     memcpy(foresight->rows.items + foresight->rows.count, results, count * sizeof *results);
     foresight->rows.count += count;
