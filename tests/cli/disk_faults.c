@@ -58,7 +58,8 @@ static bool fails(const char *call)
     long n = ++n_calls, first = setting("DISK_FAILS_AT");
     note(call);
     if (!first || n < first || (n > first && !setting("DISK_STAYS_FULL"))) return false;
-    const char *freed_by = getenv("DISK_FREED_BY");
+    const char *freed_by = getenv("DISK_FREED_BY"), *filled_by = getenv("DISK_FILLED_BY");
+    if (filled_by && access(filled_by, F_OK) != 0) return false;
     if (freed_by && access(freed_by, F_OK) == 0) return false;
     if (setting("DISK_KILLS")) raise(SIGKILL);
     errno = ENOSPC;

@@ -22,6 +22,7 @@ def faulty_disk(tmp_path_factory, motet):
     fails_at     which of those calls finds the disk full, from 1
     stays_full   so do all later ones
     freed_by     until this file exists
+    filled_by    only while this one does
     kills        the process is killed there instead
     needs_names  there are no nameless files, as on NFS
     lacks_links  nor any links, as on FAT

@@ -82,6 +82,16 @@ def test_a_song_whose_write_fails_says_so_and_the_server_goes_on(motet, faulty_d
     assert "failed" in statuses
 
 
+def test_a_song_that_fills_the_disk_can_be_deleted(motet, faulty_disk):
+    with serving(motet, *SONGS, env=faulty_disk(fails_at=1, stays_full=True, filled_by="link")) as server:
+        id = server.finish(server.submit(REQUEST))["id"]
+        Path("link").symlink_to(server.state / "songs" / id)
+        refusal(server.http.post("/v1/songs", json=REQUEST), 500, "check the disk")
+        server.http.delete(f"/v1/songs/{id}").raise_for_status()
+        refusal(server.http.get(f"/v1/songs/{id}"), 404)
+        assert server.finish(server.submit(REQUEST))["status"] == "done"
+
+
 @pytest.mark.skipif(not IS_THOROUGH, reason="only in make test-writes")
 @pytest.mark.parametrize("disk", DISKS)
 def test_a_start_whose_write_fails_leaves_a_folder_that_the_next_can_use(motet, faulty_disk, unfailed, disk):

@@ -152,12 +152,18 @@ double store_song_bytes(const store *kept, const char *id)
     return visit_files(kept, id, false);
 }
 
-/* The row goes first: a kill in between leaves files that the next start removes, never a song with no files. */
+static motet_status delete_row(store *kept, const char *id, motet_error *err)
+{
+    return store_query(kept, "DELETE FROM songs WHERE id = ?", json_pack("[s]", id), NULL, err);
+}
+
+/* The row goes first, so that a kill in between leaves only files, which the next start removes. On a full disk it
+ * cannot, until the files have made room for the journal. */
 motet_status store_delete_song(store *kept, const char *id, motet_error *err)
 {
-    TRY(store_query(kept, "DELETE FROM songs WHERE id = ?", json_pack("[s]", id), NULL, err));
+    motet_status status = delete_row(kept, id, NULL);
     visit_files(kept, id, true);
-    return MOTET_OK;
+    return status == MOTET_OK ? status : delete_row(kept, id, err);
 }
 
 void store_erase_traces(store *kept)
