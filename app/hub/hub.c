@@ -188,9 +188,10 @@ static bool could_be_path(const char *model, const hub_repo *repo)
 motet_status hub_parse_name(const char *model, hub_repo *repo, motet_error *err)
 {
     if (!hub_repo_parse(model, repo))
-        return REFUSE(
-            err, "%s: no such file or folder. A model is a folder, a GGUF file, mini, or a hub name such as owner/name",
-            model);
+        return REFUSE(err,
+                      "%s: no such file or folder. A model is a folder, a GGUF file, mini, or a hub name such as "
+                      "owner/name, of up to %d bytes",
+                      model, HUB_MAX_PATH_BYTES);
     if (could_be_path(model, repo) && starts_in_a_folder(model))
         return REFUSE(err, "%s: no such file or folder. For the hub's model of that name, add @main", model);
     return MOTET_OK;

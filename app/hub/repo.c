@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PATH_BYTES = 200, SHORTEST_COMMIT = 7 };
+enum { SHORTEST_COMMIT = 7 };
 
 static const struct {
     const char *id, *commit;
@@ -42,8 +42,8 @@ static const char *const processor_files[] = {"processor_config.json", "preproce
 bool hub_is_plain_path(const char *path)
 {
     size_t length = strspn(path, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./");
-    return length && length <= MAX_PATH_BYTES && !path[length] && !strchr("./", path[0]) && path[length - 1] != '/' &&
-           !strstr(path, "/.") && !strstr(path, "//");
+    return length && length <= HUB_MAX_PATH_BYTES && !path[length] && !strchr("./", path[0]) &&
+           path[length - 1] != '/' && !strstr(path, "/.") && !strstr(path, "//");
 }
 
 bool hub_is_hex(const char *text, size_t least_digits, size_t most_digits)

@@ -3,7 +3,7 @@
 
 #include "util/util.h"
 
-enum { HUB_COMMIT_DIGITS = 40, HUB_SHA256_DIGITS = 64 };
+enum { HUB_COMMIT_DIGITS = 40, HUB_MAX_PATH_BYTES = 200, HUB_SHA256_DIGITS = 64 };
 
 typedef struct {
     char *name;

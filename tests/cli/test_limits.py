@@ -262,12 +262,36 @@ def test_a_token(refused, token, words):
     refused(("tokenize", "-m", "tokenizer.json"), words)
 
 
+def test_a_tokenizers_split_patterns(motet, refused):
+    path = copy(LLAMA / "tokenizer.json", "tokenizer.json")
+    steps = [{"type": "Digits"}] * 8 + [{"type": "ByteLevel"}]
+    edit_json(path, pre_tokenizer={"type": "Sequence", "pretokenizers": steps[1:]})
+    motet("tokenize", "-m", path, cap=CAP)
+    edit_json(path, pre_tokenizer={"type": "Sequence", "pretokenizers": steps})
+    refused(("tokenize", "-m", path), "over 8 split patterns")
+
+
+def test_a_tokenizers_merges(refused):
+    path = copy(LLAMA / "tokenizer.json", "tokenizer.json")
+    edit_json(path, model={"type": "BPE", "vocab": {"a": 0}, "merges": ["LAST"]})
+    path.write_text(path.read_text().replace('"LAST"', "null," * (1 << 24) + "null"))
+    refused(("tokenize", "-m", path), "16777217 merges", "0 to 16777216", cap=GIB)
+
+
 # ---- The hub ----
 
 
 def test_a_repositorys_files(refused, hub, files):
     hub.publish(NAME, files | {f"model-{n}.safetensors": b"" for n in range(1001 - len(files))})
     refused(("pull", "-m", NAME), "over 1000 files")
+
+
+def test_a_repositorys_paths(motet, refused, hub):
+    longest = ".gguf".rjust(200 - len(f"{NAME}/"), "a")
+    model = (LLAMA.parent / "llama-f16.gguf").read_bytes()
+    hub.publish(NAME, {longest: model, "a" + longest: model})
+    motet("pull", "-m", f"{NAME}/{longest}", cap=CAP)
+    refused(("pull", "-m", f"{NAME}/a{longest}"), "200 bytes")
 
 
 def test_the_hubs_answer(refused, hub, files, monkeypatch):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 import pytest
 import websockets
 from serving import models, raw_post, refusal, serving, song
+from speech_files import wait_until
 from websockets.sync.client import connect
 
 MIB = 1 << 20
@@ -124,15 +125,49 @@ def test_the_headers(server):
             assert status_of(socket) == status
 
 
-def test_a_turns_text(session):
-    def say(text):
-        item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
-        session.send(json.dumps({"type": "conversation.item.create", "item": item}))
+def test_a_forms_headers(server):
+    def post(n_bytes):
+        headers = b'\r\nContent-Disposition: form-data; name="other"\r\nFiller: '.ljust(n_bytes - 4, b"a")
+        form = b"--mark" + headers + b"\r\n\r\n\r\n--mark--\r\n"
+        kind = {"Content-Type": "multipart/form-data; boundary=mark"}
+        return server.http.post("/v1/segment", content=form, headers=kind)
 
-    say("a" * (MIB + 1))
+    refusal(post(16 << 10), 400, "image is missing")
+    refusal(post((16 << 10) + 1), 400, "headers over 16 KiB")
+
+
+def test_all_uploads_together(motet):
+    """Each of these is one byte short of its end, so the server must hold it."""
+    n_bytes = 64 * MIB
+    start = f"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nContent-Length: {n_bytes + 1}\r\n\r\n".encode()
+    flags = ("--max-audio-seconds", 60, "--max-pixels", "1M")
+    with serving(motet, *models("speech"), *flags, cap=CROWDED_CAP) as server:
+        with ExitStack() as stack:
+            for _ in range(16):
+                stack.enter_context(server.connect()).sendall(start + bytes(n_bytes))
+            wait_until(lambda: server.metric("motet_upload_bytes") == 1 << 30)
+            refusal(server.http.post("/v1/audio/speech", content=b"7"), 429, "uploads fill")
+        server.wait_until_idle()
+        refusal(server.http.post("/v1/audio/speech", content=b"7"), 400, "of the type")
+
+
+def add_item(session, role, text):
+    part = {"type": "input_text" if role == "user" else "output_text", "text": text}
+    item = {"type": "message", "role": role, "content": [part]}
+    session.send(json.dumps({"type": "conversation.item.create", "item": item}))
+
+
+def test_a_turns_text(session):
+    add_item(session, "user", "a" * (MIB + 1))
     assert "1048576 bytes; shorten it" in next_error(session)["message"]
-    say("a" * MIB)
+    add_item(session, "user", "a" * MIB)
     assert json.loads(session.recv())["type"] == "conversation.item.added"
+
+
+def test_a_sessions_earlier_turns(session):
+    add_item(session, "user", "a" * MIB)
+    add_item(session, "assistant", "a" * (3 * MIB + 1))
+    assert "4194304 bytes; leave out" in next_error(session)["message"]
 
 
 def test_a_sockets_message(session):

@@ -98,8 +98,10 @@ static motet_status read_form(exchange *x, const json_t *schema)
     bool is_sound =
         multipart_split(exchange_header(x, "Content-Type"), buffer_text(&x->body), x->body.n_bytes, take_part, &f);
     TRY(f.status);
-    return is_sound ? MOTET_OK
-                    : X_FAULT(x, FAULT_MALFORMED, "the form is cut short, or its parts or their boundary are damaged");
+    if (is_sound) return MOTET_OK;
+    return X_FAULT(x, FAULT_MALFORMED,
+                   "the form is cut short, its parts or their boundary are damaged, or a part has headers over %d KiB",
+                   MULTIPART_MAX_HEADER_BYTES >> 10);
 }
 
 static enum MHD_Result take_argument(void *user, enum MHD_ValueKind kind, const char *name, size_t n_name,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define DISPOSITION "\r\nContent-Disposition:"
-enum { MAX_HEADER_BYTES = 1 << 14, MAX_BOUNDARY_BYTES = 256 };
+enum { MAX_BOUNDARY_BYTES = 256 };
 
 /* Of a header such as `form-data; filename="a;b"; name=file`, which ends with its line. NULL if it has none. Yours. */
 static char *parameter_of(const char *header, const char *key)
@@ -28,7 +28,8 @@ static char *parameter_of(const char *header, const char *key)
 /* A part begins with the line break that ends its boundary's line. */
 static bool take_part(const char *part, size_t n_bytes, multipart_taker take, void *user)
 {
-    const char *gap = memmem(part, n_bytes < MAX_HEADER_BYTES ? n_bytes : MAX_HEADER_BYTES, "\r\n\r\n", 4);
+    size_t n_searched = n_bytes < MULTIPART_MAX_HEADER_BYTES ? n_bytes : MULTIPART_MAX_HEADER_BYTES;
+    const char *gap = memmem(part, n_searched, "\r\n\r\n", 4);
     char *headers = gap ? allocated(strndup(part, (size_t)(gap - part))) : NULL;
     const char *line = headers ? strcasestr(headers, DISPOSITION) : NULL;
     char *name = line ? parameter_of(line + strlen(DISPOSITION), "name") : NULL;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { MULTIPART_MAX_HEADER_BYTES = 1 << 14 };
+
 /* Return false to stop. */
 typedef bool (*multipart_taker)(void *user, const char *name, const char *bytes, size_t n_bytes);
 
