@@ -82,9 +82,11 @@ def test_a_song_whose_write_fails_says_so_and_the_server_goes_on(motet, faulty_d
     assert "failed" in statuses
 
 
-def test_a_song_that_fills_the_disk_can_be_deleted(motet, faulty_disk):
+@pytest.mark.parametrize("is_done", [True, False])
+def test_a_song_that_fills_the_disk_can_be_deleted(motet, faulty_disk, is_done):
     with serving(motet, *SONGS, env=faulty_disk(fails_at=1, stays_full=True, filled_by="link")) as server:
-        id = server.finish(server.submit(REQUEST))["id"]
+        id = server.submit(REQUEST if is_done else song(0.1, codec_steps=200, codec_window=29.76))
+        wait_until(lambda: server.song(id)["finished_at" if is_done else "seconds"])
         Path("link").symlink_to(server.state / "songs" / id)
         refusal(server.http.post("/v1/songs", json=REQUEST), 500, "check the disk")
         server.http.delete(f"/v1/songs/{id}").raise_for_status()

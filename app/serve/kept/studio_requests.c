@@ -133,7 +133,7 @@ static motet_status withdraw(studio *s, const char *id, bool deletes, problem *p
     motet_status status = find(s, id, &song, p);
     if (status == MOTET_OK && !song_has_ended(song))
         status = studio_settle(s, id, studio_running_song(s, id), "cancelled", NULL, &p->error);
-    if (status == MOTET_OK && deletes) status = store_delete_song(s->kept, id, &p->error);
+    if (song && deletes) status = store_delete_song(s->kept, id, &p->error); /* Even if its end found the disk full. */
     if (status == MOTET_OK && deletes) store_erase_traces(s->kept);
     pthread_mutex_unlock(&s->lock);
     json_decref(song);
