@@ -105,7 +105,8 @@ test-vulkan: fetch-ggml $(VENV)/ready
 	headers=$$(scripts/fetch-vulkan-headers build/deps/vulkan) && cmake --preset vulkan \
 	    -DVulkan_INCLUDE_DIR="$$headers" -DMOTET_GGML_SOURCE=$(GGML_SOURCE) $(CMAKE_FLAGS) --log-level=WARNING
 	cmake --build build/vulkan --target motet --parallel $(JOBS)
-	MOTET=build/vulkan/motet $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command $(CLI_TESTS)
+	driver=$$(scripts/fetch-lavapipe build/deps/lavapipe) && env $${driver:+"$$driver"} MOTET=build/vulkan/motet \
+	    $(VENV)/bin/python -m pytest --numprocesses $(JOBS) tests/cli/test_parity.py -k the_command $(CLI_TESTS)
 
 # A Cortex-A72 has no dot products. Pointer authentication is slow to emulate.
 test-neon: configure-neon
