@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 enum { QUEUED_SECONDS = 16, BLOCK = 2048 };
+/* Far above what any model takes, and far below where the resampler's sums would overflow. */
+static const double LOUDEST = 1e20;
 
 audio_sink *sink_new(int rate_hz)
 {
@@ -88,8 +90,8 @@ motet_status sink_add(audio_sink *sink, const float *frames, size_t n_frames, mo
         for (size_t i = 0; i < n; i++, sink->n_in++) {
             double sum = 0;
             for (int channel = 0; channel < sink->n_channels; channel++) sum += *frames++;
-            if (!isfinite(sum))
-                return REFUSE(err, "the sample at %.3f s is not finite; export the recording again",
+            if (!(fabs(sum) <= LOUDEST))
+                return REFUSE(err, "the sample at %.3f s is not finite, or is far outside -1 to 1; export it again",
                               (double)(sink->n_queued + n_owed(sink)) / sink->rate_hz);
             mono[i] = (float)(sum / sink->n_channels);
         }

@@ -209,7 +209,7 @@ MOTET_API void motet_job_free(motet_job *job);
 /* ---- Jobs that listen: "transcribe" and "talk" ---- */
 
 /* Queues mono samples at the model's "input_hz" (16000), in pieces of any size: the results do not depend on it.
- * Refuses them all if one is not finite, or if over two hours would be waiting. */
+ * Refuses them all if one is not finite or is beyond 1e9 in size, or if over two hours would be waiting. */
 MOTET_API motet_status motet_job_feed(motet_job *job, const float *samples, size_t n_samples, motet_error *err);
 /* Samples that are fed and not yet taken up. To bound memory, feed when motet_engine_step returns MOTET_DONE, or when
  * this is under a minute's worth. */

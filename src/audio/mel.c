@@ -26,6 +26,17 @@ static double edge_hz(int edge, int n_bands)
     return mel < 15 ? 200 * mel / 3 : 1000 * pow(6.4, (mel - 15) / 27);
 }
 
+motet_status motet_mel_check(const float *samples, size_t n_samples, size_t n_before, motet_error *err)
+{
+    const float loudest = 1e9F; /* Far above any sound, and far below where its power would overflow. */
+    for (size_t i = 0; i < n_samples; i++)
+        if (!(fabsf(samples[i]) <= loudest))
+            return MOTET_FAIL(err, MOTET_BAD_INPUT,
+                              "the sample at %.3f s is not finite, or is far outside -1 to 1; repair the audio",
+                              (double)(n_before + i) / MOTET_MEL_HZ);
+    return MOTET_OK;
+}
+
 motet_mel *motet_mel_new(int n_bands)
 {
     size_t fft_bytes = 0;

@@ -7,6 +7,8 @@ enum { MOTET_MEL_HZ = 16000, MOTET_MEL_FRAME = 400, MOTET_MEL_HOP = 160, MOTET_M
 
 typedef struct motet_mel motet_mel;
 
+/* Refuses samples that have no finite features. The message counts its time from n_before samples earlier. */
+motet_status motet_mel_check(const float *samples, size_t n_samples, size_t n_before, motet_error *err);
 /* NULL if memory is short. Free it with motet_free. */
 motet_mel *motet_mel_new(int n_bands);
 /* features: [n_frames][n_bands]. Frames begin at their hop; those that reach past the samples see zeros there. */

@@ -1,4 +1,5 @@
 /* The public way to a model's stacks, tables and heads. Sequences are in stack/sequence.c. */
+#include "audio/mel.h"
 #include "engine/engine.h"
 
 #include <stdio.h>
@@ -102,8 +103,7 @@ motet_status motet_model_encode_audio(motet_model *model, const float *samples, 
     *n_rows = 0;
     if (!model->family->encode_audio)
         return MOTET_FAIL(err, MOTET_BAD_INPUT, "%s does not listen; name a speech model", model->path);
-    if (!motet_all_finite(samples, n_samples))
-        return MOTET_FAIL(err, MOTET_BAD_INPUT, "the samples are not all finite; repair the audio");
+    MOTET_TRY(motet_mel_check(samples, n_samples, 0, err));
     MOTET_TRY(hold(model, &model->weights.plan.stages[0], err));
     motet_status status = model->family->encode_audio(model, samples, n_samples, rows, n_rows, err);
     if (status == MOTET_OK) return status;

@@ -3,7 +3,6 @@
 #include "engine/family.h"
 #include "text/unicode.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -12,8 +11,6 @@ enum {
     TURN_BYTES = 1 << 20,
     RECORD_VALUES = 1 << 22
 };
-/* Far above any sound, and far below where its power would overflow. */
-static const float LOUDEST = 1e9F;
 
 const float *motet_inbox_samples(const motet_inbox *inbox)
 {
@@ -75,11 +72,7 @@ motet_status motet_job_feed(motet_job *job, const float *samples, size_t n_sampl
     if (n_samples > BACKLOG_SAMPLES - n_waiting)
         return MOTET_FAIL(err, MOTET_BAD_INPUT,
                           "over two hours of audio would be waiting; step the engine between feeds");
-    for (size_t i = 0; i < n_samples; i++)
-        if (!(fabsf(samples[i]) <= LOUDEST))
-            return MOTET_FAIL(err, MOTET_BAD_INPUT,
-                              "the sample at %.3f s is not finite, or is far outside -1 to 1; repair the audio",
-                              (double)(inbox->n_taken + n_waiting + i) / MOTET_MEL_HZ);
+    MOTET_TRY(motet_mel_check(samples, n_samples, inbox->n_taken + n_waiting, err));
     if (inbox->first >= n_waiting) { /* Only then, so that each sample is moved about once. */
         MOTET_REMOVE(inbox->samples, 0, inbox->first);
         inbox->first = 0;

@@ -254,8 +254,8 @@ def test_a_playlist_is_not_followed(transcribe):
         assert "not audio" in transcribe(playlist, "a.m4a", status=2).stderr
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
-def test_a_sample_that_is_not_finite_is_refused(transcribe, value):
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300, 3e38, -1e30])
+def test_a_sample_that_would_not_stay_finite_is_refused(transcribe, value):
     samples = sound(48000, 2).astype(float)
     samples[12000, 1] = value
     message = transcribe(encode(samples, 48000, "WAV", "DOUBLE"), "a.wav", status=2).stderr

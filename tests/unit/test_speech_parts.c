@@ -5,6 +5,7 @@
 #include "models/lfm3/speaker.h"
 #include "models/lfm3/vocoder.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -176,6 +177,19 @@ static void any_chunk_size_equals_the_whole_clip(void **state)
     free(samples);
 }
 
+static void a_sample_whose_power_would_overflow_is_blamed(void **state)
+{
+    (void)state;
+    static const float wrong[] = {NAN, INFINITY, 3e38F, -1e20F};
+    float samples[1600] = {0}, *rows;
+    size_t n_rows;
+    for (size_t i = 0; i < MOTET_COUNT(wrong); i++) {
+        samples[800] = wrong[i];
+        assert_refused(motet_model_encode_audio(model, samples, MOTET_COUNT(samples), &rows, &n_rows, &test_error),
+                       MOTET_BAD_INPUT, "the sample at 0.050 s");
+    }
+}
+
 static void any_number_of_frames_at_a_time_gives_the_same_sound(void **state)
 {
     (void)state;
@@ -223,6 +237,7 @@ int main(void)
         cmocka_unit_test(the_tied_head_gives_the_references_logits),
         cmocka_unit_test(the_public_api_can_make_a_frame),
         cmocka_unit_test(any_chunk_size_equals_the_whole_clip),
+        cmocka_unit_test(a_sample_whose_power_would_overflow_is_blamed),
         cmocka_unit_test(any_number_of_frames_at_a_time_gives_the_same_sound),
         cmocka_unit_test(the_penalty_counts_each_recent_code_once),
     };
