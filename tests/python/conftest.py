@@ -1,6 +1,7 @@
 """Fixtures for tests of the installed package: `make test-python` installs it. The command's own are borrowed."""
 
 import functools
+import signal
 
 import motet
 import pytest
@@ -15,6 +16,12 @@ def _with_an_empty_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MOTET_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _as_at_a_terminal():
+    """A shell starts a background job with Ctrl-C ignored, and Python then leaves it so."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

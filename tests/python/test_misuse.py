@@ -295,7 +295,6 @@ def test_events_are_not_told_again_after_ctrl_c(tiny):
 
 def test_ctrl_c_stops_a_song_and_leaves_the_model_usable():
     script = f"""
-signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     while True:
